@@ -1,0 +1,70 @@
+//! What programs are written against: the [`Endpoint`] contract, its buffers, settings and counters.
+//!
+//! Every transport crate re-exports all of this, so a program seldom depends on this crate. A library that works over
+//! any transport does.
+//!
+//! ```
+//! use nearwire_core::{Endpoint, Result, from_fn};
+//!
+//! /// Returns every message to its sender, on whichever transport the caller opened.
+//! fn echo(mut endpoint: impl Endpoint) -> Result<()> {
+//!     loop {
+//!         endpoint.wait(&mut from_fn(|ops, message| ops.send(message.from, message.tag, &message)), None)?;
+//!     }
+//! }
+//!
+//! // Pool buffers belong to the process, and work with every endpoint in it.
+//! let mut buffer = nearwire_core::Buffer::new(4096)?;
+//! buffer.fill(7);
+//! assert_eq!(buffer.freeze().slice(..2)[..], [7, 7]);
+//! # Ok::<(), nearwire_core::Error>(())
+//! ```
+
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
+compile_error!("nearwire runs on 64-bit Linux");
+
+mod address;
+mod config;
+mod copy;
+mod endpoint;
+mod error;
+mod forward;
+mod handler;
+mod key;
+mod message;
+mod payload;
+mod peer;
+pub mod pool;
+mod probe;
+pub mod stats;
+pub mod sys;
+mod waker;
+
+pub use api::*;
+
+/// Everything that a program needs. A transport crate re-exports this module whole.
+pub mod api {
+    pub use bytes::Bytes;
+
+    pub use crate::address::{Address, Place, Transport};
+    pub use crate::config::Config;
+    pub use crate::endpoint::{Endpoint, MAX_SEND, Operations};
+    pub use crate::error::{Error, Rejected, Result};
+    pub use crate::handler::{Done, FromFn, Handler, from_fn};
+    pub use crate::key::Key;
+    pub use crate::message::{Message, Offer};
+    pub use crate::payload::{Payload, PayloadMut};
+    pub use crate::peer::{Peer, PeerInfo, Token};
+    pub use crate::pool::{Buffer, Frozen};
+    pub use crate::probe::Probe;
+    pub use crate::stats::{Class, Counter, Reading, Stats, Support};
+    pub use crate::waker::Waker;
+}
+
+/// What an implementation of [`Endpoint`] needs besides the [`api`].
+pub mod provider {
+    pub use crate::copy::copy;
+    pub use crate::forward_operations;
+    pub use crate::key::{Proof, random};
+    pub use crate::message::{Keep, OfferId, OfferSink};
+}

@@ -1,0 +1,13 @@
+//! The process-wide pool of memory that peers and devices can reach with no copy.
+//!
+//! The pool is made of [`Chunk`]s: sealed memfds, each cut into equal blocks. A transport shares or registers a whole
+//! chunk once, and names a buffer by its [`Location`].
+
+mod allocator;
+mod buffer;
+mod chunk;
+
+pub use allocator::{growths, retirements};
+pub(crate) use buffer::within;
+pub use buffer::{Buffer, Frozen};
+pub use chunk::{Chunk, ChunkId, Location};

@@ -1,0 +1,47 @@
+//! Naming the limit behind a failed system call.
+
+use std::io;
+
+/// The soft limit on a resource. Its type differs between C libraries.
+macro_rules! soft_limit {
+    ($resource:ident) => {{
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+        // SAFETY: the pointer is to a live `rlimit`.
+        unsafe { libc::getrlimit(libc::$resource, &mut limit) };
+        limit.rlim_cur
+    }};
+}
+
+/// Which limit explains `error`, its value, and how to raise it.
+pub(crate) fn limit_behind(error: &io::Error) -> Option<String> {
+    Some(match error.raw_os_error()? {
+        libc::EMFILE | libc::ETOOMANYREFS => {
+            let limit = soft_limit!(RLIMIT_NOFILE);
+            format!("RLIMIT_NOFILE is {limit} and each peer needs about 4 descriptors: raise it with `ulimit -n`")
+        }
+        libc::ENFILE => "the host is out of descriptors: raise the fs.file-max sysctl".to_owned(),
+        libc::EFBIG => {
+            format!("RLIMIT_FSIZE is {} bytes and applies to memfds: raise it with `ulimit -f`", file_size())
+        }
+        libc::ENOMEM => match soft_limit!(RLIMIT_AS) {
+            libc::RLIM_INFINITY => "the host is out of memory, or the process has vm.max_map_count mappings".to_owned(),
+            limit => format!("RLIMIT_AS is {limit} bytes: raise it with `ulimit -v`"),
+        },
+        _ => return None,
+    })
+}
+
+pub(super) fn file_size() -> u64 {
+    soft_limit!(RLIMIT_FSIZE)
+}
+
+/// The host's memory and swap, in bytes.
+pub(crate) fn total_memory() -> u64 {
+    // SAFETY: `sysinfo` is plain integers, and the call only writes it.
+    let info = unsafe {
+        let mut info: libc::sysinfo = std::mem::zeroed();
+        libc::sysinfo(&mut info);
+        info
+    };
+    (info.totalram + info.totalswap) * u64::from(info.mem_unit)
+}
