@@ -1,0 +1,254 @@
+//! The handshake, with no I/O.
+//!
+//! ```text
+//! dialler                           listener
+//!   Hello: nonce, id, address   ->
+//!                               <-  Challenge: nonce
+//!   Proof                       ->
+//!                               <-  Welcome: proof, terms
+//!   Ready: terms                ->
+//! ```
+//!
+//! Either side may send Refuse, with a reason, at any time. The listener may send Retry instead of Welcome. The header
+//! and Refuse are the same in every version, so that a mismatch can be named.
+
+use nearwire_core::provider::{Proof, random};
+use nearwire_core::{Address, Config, Key, Place, Result};
+use zerocopy::little_endian::{U16, U32};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use crate::link::Parameters;
+
+const MAGIC: [u8; 8] = *b"nearwire";
+const VERSION: u16 = 1;
+const MAX_BODY: usize = Parameters::MAX_BYTES + 64;
+const HEADER: usize = size_of::<Header>();
+
+mod kind {
+    pub(super) const REFUSE: u16 = 0;
+    pub(super) const HELLO: u16 = 1;
+    pub(super) const CHALLENGE: u16 = 2;
+    pub(super) const PROOF: u16 = 3;
+    pub(super) const WELCOME: u16 = 4;
+    pub(super) const READY: u16 = 5;
+    pub(super) const RETRY: u16 = 6;
+}
+
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct Header {
+    magic: [u8; 8],
+    version: U16,
+    kind: U16,
+    len: U32,
+}
+
+/// Followed by the dialler's own address.
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct Hello {
+    nonce: [u8; 32],
+    id: EndpointId,
+}
+
+/// Random, and different for every endpoint. Of two that dial each other at once, the lesser's dial stands.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned,
+)]
+#[repr(transparent)]
+pub(crate) struct EndpointId([u8; 16]);
+
+/// Who this endpoint is.
+#[derive(Debug)]
+pub(super) struct Identity {
+    pub(super) id: EndpointId,
+    pub(super) address: Address,
+    key: Key,
+}
+
+impl Identity {
+    pub(super) fn new(address: Address, key: Key) -> Result<Self> {
+        Ok(Self { id: EndpointId(random()?), address, key })
+    }
+}
+
+/// A dialler that has proved that it holds the key.
+#[derive(Debug)]
+pub(crate) struct Caller {
+    pub(crate) id: EndpointId,
+    pub(crate) address: Address,
+}
+
+/// What each side brings to a connection.
+#[derive(Debug)]
+pub(crate) struct Terms {
+    pub(crate) window: usize,
+    pub(crate) parameters: Parameters,
+}
+
+/// What a message asks of the socket's owner.
+#[derive(Debug)]
+pub(super) enum Step {
+    Reply(Vec<u8>),
+    /// Answer with [`Handshake::terms`] or [`retry`].
+    Authenticated(Caller),
+    /// The peer's terms, less their descriptors. A dialler answers with [`Handshake::terms`].
+    Terms(Terms),
+    /// Hang up, and dial again a little later.
+    Retry,
+    /// The peer has hung up, for this reason.
+    Refused(String),
+}
+
+/// Why a handshake cannot go on, worded for either side.
+pub(super) type Objection = String;
+
+/// What the next message must be.
+#[derive(Debug)]
+pub(super) enum Handshake {
+    Hello,
+    Challenge(Transcript),
+    Proof(Transcript, Caller),
+    Welcome(Transcript),
+    /// Nothing, until this side has stated its terms.
+    Admission(Transcript),
+    Ready,
+    Nothing,
+}
+
+/// All that the proofs cover.
+#[derive(Debug)]
+pub(super) struct Transcript {
+    hello: Vec<u8>,
+    challenge: [u8; 32],
+    /// The listener's name. Anyone can take a free name, and must not be able to pass a dialler's proof on from there.
+    /// A path has permissions instead, and may be spelled differently on the two sides.
+    name: String,
+}
+
+impl Transcript {
+    fn new(hello: Vec<u8>, challenge: [u8; 32], listener: &Address) -> Self {
+        let name = if let Place::Name(name) = listener.place() { name.clone() } else { String::new() };
+        Self { hello, challenge, name }
+    }
+
+    fn proof(&self, me: &Identity, kind: u16) -> Proof {
+        me.key.prove(&[&kind.to_le_bytes(), &self.hello, &self.challenge, self.name.as_bytes()])
+    }
+
+    /// Checks the proof at the start of `body`, and returns the rest.
+    fn verify<'a>(&self, me: &Identity, kind: u16, body: &'a [u8]) -> Result<&'a [u8], Objection> {
+        match body.split_first_chunk() {
+            Some((&theirs, rest)) if Proof::from(theirs) == self.proof(me, kind) => Ok(rest),
+            _ => Err(format!("the two sides hold different keys: give both the same {}", Key::VARIABLE)),
+        }
+    }
+}
+
+impl Handshake {
+    /// Starts a dial, and returns the first message.
+    pub(super) fn dial(me: &Identity, to: &Address) -> Result<(Self, Vec<u8>)> {
+        let hello = [Hello { nonce: random()?, id: me.id }.as_bytes(), me.address.to_string().as_bytes()].concat();
+        let message = encode(kind::HELLO, &[&hello]);
+        Ok((Self::Challenge(Transcript::new(hello, [0; 32], to)), message))
+    }
+
+    pub(super) fn awaits_terms(&self) -> bool {
+        matches!(self, Self::Welcome(_) | Self::Ready)
+    }
+
+    /// Takes one whole message.
+    pub(super) fn step(&mut self, me: &Identity, message: &[u8]) -> Result<Step, Objection> {
+        let (header, body) = Header::read_from_prefix(message).map_err(|_| malformed())?;
+        let (next, step) = match (std::mem::replace(self, Self::Nothing), header.kind.get()) {
+            (_, kind::REFUSE) => {
+                let reason = String::from_utf8_lossy(body).replace(char::is_control, " ");
+                (Self::Nothing, Step::Refused(reason))
+            }
+            _ if header.version != VERSION => {
+                let (low, high) = (VERSION.min(header.version.get()), VERSION.max(header.version.get()));
+                return Err(format!("one side speaks protocol version {low} and the other {high}: upgrade the older"));
+            }
+            (Self::Hello, kind::HELLO) => Self::greet(me, body)?,
+            (Self::Challenge(mut transcript), kind::CHALLENGE) => {
+                transcript.challenge = body.try_into().map_err(|_| malformed())?;
+                let proof: [u8; 32] = transcript.proof(me, kind::PROOF).into();
+                (Self::Welcome(transcript), Step::Reply(encode(kind::PROOF, &[&proof])))
+            }
+            (Self::Proof(transcript, caller), kind::PROOF) => {
+                transcript.verify(me, kind::PROOF, body)?;
+                (Self::Admission(transcript), Step::Authenticated(caller))
+            }
+            (Self::Welcome(transcript), kind::WELCOME) => {
+                (Self::Nothing, Step::Terms(parse_terms(transcript.verify(me, kind::WELCOME, body)?)?))
+            }
+            (Self::Ready, kind::READY) => (Self::Nothing, Step::Terms(parse_terms(body)?)),
+            (Self::Challenge(_) | Self::Welcome(_), kind::RETRY) => (Self::Nothing, Step::Retry),
+            _ => return Err(malformed()),
+        };
+        *self = next;
+        Ok(step)
+    }
+
+    fn greet(me: &Identity, body: &[u8]) -> Result<(Self, Step), Objection> {
+        let (hello, address) = Hello::read_from_prefix(body).map_err(|_| malformed())?;
+        let address: Address = str::from_utf8(address).ok().and_then(|text| text.parse().ok()).ok_or_else(malformed)?;
+        if address.scheme() != me.address.scheme() {
+            return Err(format!("the listener's transport is {}, not {}", me.address.scheme(), address.scheme()));
+        }
+        let challenge = random().map_err(|e| e.to_string())?;
+        let transcript = Transcript::new(body.to_vec(), challenge, &me.address);
+        let reply = encode(kind::CHALLENGE, &[&challenge]);
+        Ok((Self::Proof(transcript, Caller { id: hello.id, address }), Step::Reply(reply)))
+    }
+
+    /// The message that states this side's terms.
+    pub(super) fn terms(&mut self, me: &Identity, terms: &Terms) -> Vec<u8> {
+        let (window, parameters) = (U32::new(terms.window as u32), &terms.parameters.bytes);
+        let Self::Admission(transcript) = self else { return encode(kind::READY, &[window.as_bytes(), parameters]) };
+        let proof: [u8; 32] = transcript.proof(me, kind::WELCOME).into();
+        *self = Self::Ready;
+        encode(kind::WELCOME, &[&proof, window.as_bytes(), parameters])
+    }
+}
+
+fn parse_terms(body: &[u8]) -> Result<Terms, Objection> {
+    let (window, bytes) = U32::read_from_prefix(body).map_err(|_| malformed())?;
+    let window = window.get() as usize;
+    if window < Config::MIN_WINDOW {
+        return Err(malformed());
+    }
+    Ok(Terms { window, parameters: Parameters { bytes: bytes.to_vec(), descriptors: Vec::new() } })
+}
+
+/// The length of the message that starts with `received`, as far as that can be told yet.
+pub(super) fn message_len(received: &[u8]) -> Result<usize, Objection> {
+    match Header::read_from_prefix(received) {
+        _ if !MAGIC.starts_with(&received[..received.len().min(MAGIC.len())]) => {
+            Err("the other side is not a nearwire endpoint".into())
+        }
+        Ok((header, _)) if header.len.get() as usize > MAX_BODY => Err(malformed()),
+        Ok((header, _)) => Ok(HEADER + header.len.get() as usize),
+        Err(_) => Ok(HEADER),
+    }
+}
+
+/// The last message of a side that gives up.
+pub(super) fn refuse(reason: &str) -> Vec<u8> {
+    encode(kind::REFUSE, &[&reason.as_bytes()[..reason.len().min(MAX_BODY)]])
+}
+
+/// The last message of a listener that cannot take a call just now.
+pub(super) fn retry() -> Vec<u8> {
+    encode(kind::RETRY, &[])
+}
+
+fn encode(kind: u16, parts: &[&[u8]]) -> Vec<u8> {
+    let body = parts.concat();
+    let header = Header { magic: MAGIC, version: VERSION.into(), kind: kind.into(), len: U32::new(body.len() as u32) };
+    [header.as_bytes(), &body].concat()
+}
+
+fn malformed() -> Objection {
+    "a handshake message was malformed".into()
+}

@@ -1,0 +1,327 @@
+//! Listening, dialling, authenticating and watching for a peer's end.
+//!
+//! Every connection has a control socket. It carries the handshake and then stays idle, because the kernel keeps it
+//! open for a busy process and closes it for a dead one.
+
+mod handshake;
+mod path;
+mod poller;
+mod session;
+mod socket;
+
+use std::collections::BTreeSet;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
+
+pub(crate) use handshake::{Caller, Terms};
+use handshake::{Handshake, Identity, Step};
+use nearwire_core::{Address, Config, Error, Key, Peer, Place, Result, Transport};
+use poller::Poller;
+use session::{Ending, Session};
+use slab::Slab;
+use socket::{Call, Listener};
+
+/// How many callers may be unauthenticated at once. More wait in the listener's backlog, at no cost here.
+const MAX_STRANGERS: usize = 128;
+/// When there are that many, one that has had this long makes way for the next. An honest one dials again.
+const STRANGER_GRACE: Duration = Duration::from_millis(25);
+/// Pauses between dials double from the first to the last.
+const FIRST_REDIAL: Duration = Duration::from_millis(1);
+const LAST_REDIAL: Duration = Duration::from_millis(128);
+/// After a handshake message the next is likely soon, so for this long every look polls the sockets.
+const ALERT: Duration = Duration::from_millis(2);
+const LISTENER: usize = usize::MAX - 1;
+
+/// Names a control connection, through any redials, until it is closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct LineId(usize);
+
+#[derive(Debug)]
+struct Line {
+    /// Absent between dials.
+    session: Option<Session>,
+    party: Party,
+}
+
+#[derive(Debug)]
+enum Party {
+    Stranger { since: Instant },
+    Answered(Peer),
+    Dialled { peer: Peer, address: Address, pause: Duration, again: Option<Instant> },
+}
+
+/// Something that the dispatcher must act on before it asks for more.
+#[derive(Debug)]
+pub(crate) enum News {
+    /// Answer with [`Control::admit`], [`Control::defer`] or [`Control::close`].
+    Caller(LineId, Caller),
+    /// The peer's terms. If this side dialled, answer with its own.
+    Terms(Peer, Terms),
+    /// The peer has closed the line, perhaps with a reason. Close it here too.
+    HungUp(Peer, Option<String>),
+    /// The handshake went wrong, for a reason that both sides should hear. Close the line.
+    Objection(Peer, String),
+    /// This side cannot go on. Close the line.
+    Failed(Peer, Error),
+}
+
+#[derive(Debug)]
+pub(crate) struct Control {
+    me: Identity,
+    listener: Listener,
+    /// When to listen again, while the listener is not watched.
+    deaf_until: Option<Instant>,
+    poller: Poller,
+    lines: Slab<Line>,
+    strangers: BTreeSet<(Instant, usize)>,
+    redials: BTreeSet<(Instant, usize)>,
+    stranger_timeout: Duration,
+    ready: Vec<usize>,
+    /// By the coarse clock: the last poll, and the end of the time in which every look polls.
+    polled: Duration,
+    alert_until: Duration,
+}
+
+impl Control {
+    pub(crate) fn open(config: &Config, transport: Transport) -> Result<Self> {
+        let key = config.key.clone().map_or_else(Key::from_environment, Ok)?;
+        let (listener, address) = Listener::open(transport, config.place.as_ref())?;
+        let poller = Poller::new()?;
+        poller.watch(listener.as_fd(), LISTENER)?;
+        Ok(Self {
+            me: Identity::new(address, key)?,
+            listener,
+            deaf_until: None,
+            poller,
+            lines: Slab::new(),
+            strangers: BTreeSet::new(),
+            redials: BTreeSet::new(),
+            stranger_timeout: config.failure_timeout,
+            ready: Vec::new(),
+            polled: Duration::ZERO,
+            alert_until: Duration::ZERO,
+        })
+    }
+
+    pub(crate) fn address(&self) -> &Address {
+        &self.me.address
+    }
+
+    /// Whether this side's dial stands, if it crosses the caller's.
+    pub(crate) fn outranks(&self, caller: &Caller) -> bool {
+        self.me.id < caller.id
+    }
+
+    /// Whether dialling the caller's address from here would reach the caller. One that came through a socket file may
+    /// have a name in another network namespace.
+    pub(crate) fn can_reach(&self, caller: &Caller) -> bool {
+        caller.address != self.me.address
+            && !matches!((self.me.address.place(), caller.address.place()), (Place::Path(_), Place::Name(_)))
+    }
+
+    pub(crate) fn dial(&mut self, peer: Peer, address: &Address) -> Result<LineId> {
+        let party = Party::Dialled { peer, address: address.clone(), pause: FIRST_REDIAL, again: None };
+        let key = self.lines.insert(Line { session: None, party });
+        self.redial(key, address).inspect_err(|_| self.remove(key, None))?;
+        Ok(LineId(key))
+    }
+
+    fn redial(&mut self, key: usize, address: &Address) -> Result<()> {
+        let Some(socket) = socket::connect(address)? else {
+            self.dial_later(key);
+            return Ok(());
+        };
+        let (handshake, hello) = Handshake::dial(&self.me, address)?;
+        self.poller.watch(socket.as_fd(), key)?;
+        self.alert_until = poller::coarse_now() + ALERT;
+        self.lines[key].session.insert(Session::new(socket, handshake)).write(&hello, &[])
+    }
+
+    fn dial_later(&mut self, key: usize) {
+        let line = &mut self.lines[key];
+        if let Some(session) = line.session.take() {
+            self.poller.forget(session.as_fd());
+        }
+        if let Party::Dialled { pause, again, .. } = &mut line.party {
+            self.redials.insert((*again.insert(Instant::now() + *pause), key));
+            *pause = LAST_REDIAL.min(*pause * 2);
+        }
+    }
+
+    /// Makes a caller the connection `peer`.
+    pub(crate) fn admit(&mut self, line: LineId, peer: Peer) {
+        if let Party::Stranger { since } = std::mem::replace(&mut self.lines[line.0].party, Party::Answered(peer)) {
+            self.strangers.remove(&(since, line.0));
+        }
+    }
+
+    /// Tells a caller to dial again.
+    pub(crate) fn defer(&mut self, line: LineId) {
+        self.remove(line.0, Some(handshake::retry()));
+    }
+
+    /// The socket of a line that has just brought news.
+    pub(crate) fn socket(&self, line: LineId) -> BorrowedFd<'_> {
+        self.lines[line.0].session.as_ref().expect("news comes on a socket").as_fd()
+    }
+
+    pub(crate) fn state_terms(&mut self, line: LineId, terms: &Terms) -> Result<()> {
+        self.lines[line.0].session.as_mut().expect("news comes on a socket").state_terms(&self.me, terms)
+    }
+
+    pub(crate) fn close(&mut self, line: LineId, reason: Option<&str>) {
+        self.remove(line.0, reason.map(handshake::refuse));
+    }
+
+    fn remove(&mut self, key: usize, last_words: Option<Vec<u8>>) {
+        let line = self.lines.remove(key);
+        match line.party {
+            Party::Stranger { since } => drop(self.strangers.remove(&(since, key))),
+            Party::Dialled { again: Some(again), .. } => drop(self.redials.remove(&(again, key))),
+            _ => {}
+        }
+        if let Some(session) = line.session {
+            // A courtesy: the peer sees the socket close in any case.
+            let _ = last_words.map(|words| session.write(&words, &[]));
+            self.poller.forget(session.as_fd());
+        }
+    }
+
+    /// Whether the sockets are due a [`poll`](Self::poll): once a kernel tick, and more often during a handshake.
+    pub(crate) fn is_due(&self) -> bool {
+        let now = poller::coarse_now();
+        now != self.polled || now < self.alert_until
+    }
+
+    /// Finds out which sockets are ready. Follow it with [`next`](Self::next), until that returns nothing.
+    pub(crate) fn poll(&mut self) {
+        self.polled = poller::coarse_now();
+        self.poller.poll(&mut self.ready);
+        if !self.ready.is_empty() {
+            self.alert_until = self.polled + ALERT;
+        }
+    }
+
+    pub(crate) fn next(&mut self) -> Option<News> {
+        while let Some(key) = self.ready.pop() {
+            if key == LISTENER {
+                self.answer();
+            } else if let Some(news) = self.read(key) {
+                return Some(news);
+            }
+        }
+        self.deadline()?;
+        self.expire(Instant::now())
+    }
+
+    fn answer(&mut self) {
+        let now = Instant::now();
+        for _ in 0..MAX_STRANGERS / 4 {
+            let crowded = self.strangers.first().filter(|_| self.strangers.len() >= MAX_STRANGERS).copied();
+            if let Some((since, _)) = crowded.filter(|&(since, _)| now < since + STRANGER_GRACE) {
+                return self.stop_listening(since + STRANGER_GRACE);
+            }
+            let socket = match self.listener.accept() {
+                Call::Accepted(socket) => socket,
+                Call::Unaffordable(socket, error) => {
+                    // Strangers must not use up the descriptors that a real peer needs.
+                    let stranger = self.strangers.first().map(|&(_, key)| LineId(key));
+                    let words = stranger.map_or_else(|| handshake::refuse(&error.to_string()), |_| handshake::retry());
+                    let _ = Session::new(socket, Handshake::Nothing).write(&words, &[]);
+                    stranger.inspect(|&line| self.defer(line));
+                    continue;
+                }
+                Call::Blocked => return self.stop_listening(now + STRANGER_GRACE),
+                Call::Nobody => return,
+            };
+            crowded.inspect(|&(_, key)| self.defer(LineId(key)));
+            let watched = self.poller.watch(socket.as_fd(), self.lines.vacant_key());
+            let session = Some(Session::new(socket, Handshake::Hello));
+            let key = self.lines.insert(Line { session, party: Party::Stranger { since: now } });
+            self.strangers.insert((now, key));
+            match watched {
+                Ok(()) => self.ready.push(key),
+                Err(error) => self.close(LineId(key), Some(&error.to_string())),
+            }
+        }
+    }
+
+    fn stop_listening(&mut self, until: Instant) {
+        self.poller.forget(self.listener.as_fd());
+        self.deaf_until = Some(until);
+    }
+
+    fn read(&mut self, key: usize) -> Option<News> {
+        let line = self.lines.get_mut(key)?;
+        let session = line.session.as_mut()?;
+        let step = match session.read(&self.me).transpose()? {
+            Ok(Step::Reply(reply)) => Err(Ending::Failed(session.write(&reply, &[]).err()?)),
+            Ok(Step::Authenticated(caller)) => return Some(News::Caller(LineId(key), caller)),
+            other => other,
+        };
+        let (Party::Answered(peer) | Party::Dialled { peer, .. }) = line.party else {
+            let objection = if let Err(Ending::Objection(objection)) = step { Some(objection) } else { None };
+            tracing::debug!(objection, "dropped a caller");
+            self.close(LineId(key), objection.as_deref());
+            return None;
+        };
+        Some(match step {
+            Ok(Step::Terms(terms)) => News::Terms(peer, terms),
+            Ok(Step::Refused(reason)) => News::HungUp(peer, Some(reason)),
+            Err(Ending::HungUp) => News::HungUp(peer, None),
+            Err(Ending::Objection(objection)) => News::Objection(peer, objection),
+            Err(Ending::Failed(error)) => News::Failed(peer, error),
+            Ok(_retry) => {
+                self.dial_later(key);
+                return None;
+            }
+        })
+    }
+
+    /// Does what was put off until `now`.
+    fn expire(&mut self, now: Instant) -> Option<News> {
+        while let Some(&(_, key)) = self.strangers.first().filter(|(since, _)| now - *since >= self.stranger_timeout) {
+            self.defer(LineId(key));
+        }
+        if self.deaf_until.is_some_and(|until| until <= now) {
+            self.deaf_until = self.poller.watch(self.listener.as_fd(), LISTENER).err().map(|_| now + STRANGER_GRACE);
+        }
+        while let Some(&(at, key)) = self.redials.first().filter(|(at, _)| *at <= now) {
+            self.redials.remove(&(at, key));
+            let Party::Dialled { peer, address, .. } = &self.lines[key].party else { continue };
+            let (peer, address) = (*peer, address.clone());
+            if let Err(error) = self.redial(key, &address) {
+                return Some(News::Failed(peer, error));
+            }
+        }
+        None
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        let stranger = self.strangers.first().and_then(|(since, _)| since.checked_add(self.stranger_timeout));
+        [stranger, self.deaf_until, self.redials.first().map(|&(at, _)| at)].into_iter().flatten().min()
+    }
+
+    /// Ends a sleep each time that `source` is signalled.
+    pub(crate) fn watch_signal(&self, source: BorrowedFd<'_>) -> Result<()> {
+        self.poller.watch_signal(source)
+    }
+
+    /// Makes the descriptor readable by `deadline`, and by the time that anything here is due.
+    pub(crate) fn arm(&mut self, deadline: Option<Instant>) {
+        if let Some(deadline) = deadline.into_iter().chain(self.deadline()).min() {
+            self.poller.wake_by(deadline);
+        }
+    }
+
+    /// Sleeps on the descriptor.
+    pub(crate) fn sleep(&self, limit: Option<Duration>) {
+        self.poller.sleep(limit);
+    }
+}
+
+impl AsFd for Control {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.poller.as_fd()
+    }
+}

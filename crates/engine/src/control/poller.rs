@@ -1,0 +1,114 @@
+//! One descriptor that stands for all that an endpoint can be woken by: an epoll set, with a timer in it.
+
+#![expect(unsafe_code, reason = "system calls")]
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::time::{Duration, Instant};
+use std::{io, ptr};
+
+use nearwire_core::sys::{Descriptor, check};
+use nearwire_core::{Error, Result};
+
+/// The most keys that one poll reports. The rest stay ready for the next.
+const BATCH: usize = 64;
+/// The key of what only ends a sleep, and is not reported.
+const SIGNAL: u64 = u64::MAX;
+
+#[derive(Debug)]
+pub(super) struct Poller {
+    epoll: Descriptor,
+    timer: Descriptor,
+    /// When the timer was last set to fire.
+    alarm: Option<Instant>,
+}
+
+impl Poller {
+    pub(super) fn new() -> Result<Self> {
+        let make = || {
+            // SAFETY: neither call takes a pointer, and each returns a new descriptor.
+            let (epoll, timer) = unsafe {
+                let epoll = Descriptor::from_call(|| libc::epoll_create1(libc::EPOLL_CLOEXEC))?;
+                (epoll, Descriptor::from_call(|| libc::timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC))?)
+            };
+            Ok(Self { epoll, timer, alarm: None })
+        };
+        let poller = make().map_err(|e| Error::system("make an epoll set and a timer", e))?;
+        poller.watch_signal(poller.timer.as_fd())?;
+        Ok(poller)
+    }
+
+    /// Ends a sleep each time that `source` is signalled, whether or not it is ever read.
+    pub(super) fn watch_signal(&self, source: BorrowedFd<'_>) -> Result<()> {
+        self.add(source, libc::EPOLLIN | libc::EPOLLET, SIGNAL)
+    }
+
+    /// Reports `key` for as long as `socket` is readable.
+    pub(super) fn watch(&self, socket: BorrowedFd<'_>, key: usize) -> Result<()> {
+        self.add(socket, libc::EPOLLIN, key as u64)
+    }
+
+    fn add(&self, source: BorrowedFd<'_>, events: i32, key: u64) -> Result<()> {
+        self.control(libc::EPOLL_CTL_ADD, source, events, key).map_err(|e| Error::system("watch a descriptor", e))
+    }
+
+    /// Closing is not enough: a child between `vfork` and `exec` holds the socket too, and would keep it in the set.
+    pub(super) fn forget(&self, socket: BorrowedFd<'_>) {
+        // It fails only if the socket is not in the set.
+        let _ = self.control(libc::EPOLL_CTL_DEL, socket, 0, 0);
+    }
+
+    fn control(&self, operation: i32, source: BorrowedFd<'_>, events: i32, key: u64) -> io::Result<()> {
+        let mut event = libc::epoll_event { events: events.cast_unsigned(), u64: key };
+        // SAFETY: the pointer is to a live event.
+        check(unsafe { libc::epoll_ctl(self.as_fd().as_raw_fd(), operation, source.as_raw_fd(), &mut event) }).map(drop)
+    }
+
+    /// Appends the keys that are ready, with no waiting.
+    pub(super) fn poll(&self, ready: &mut Vec<usize>) {
+        let mut events = [libc::epoll_event { events: 0, u64: 0 }; BATCH];
+        // SAFETY: the array has room for the number of events given.
+        let count = unsafe { libc::epoll_wait(self.as_fd().as_raw_fd(), events.as_mut_ptr(), BATCH as i32, 0) };
+        let keys = events[..count.max(0) as usize].iter().map(|event| event.u64);
+        ready.extend(keys.filter(|&key| key != SIGNAL).map(|key| key as usize));
+    }
+
+    /// Makes the descriptor readable at `deadline`, or earlier.
+    pub(super) fn wake_by(&mut self, deadline: Instant) {
+        let now = Instant::now();
+        if self.alarm.is_some_and(|alarm| now < alarm && alarm <= deadline) {
+            return;
+        }
+        // Zero would turn the timer off.
+        let delay = deadline.saturating_duration_since(now).max(Duration::from_nanos(1));
+        let setting = libc::itimerspec { it_interval: timespec(Duration::ZERO), it_value: timespec(delay) };
+        // SAFETY: the setting is live, and the old one is not asked for.
+        unsafe { libc::timerfd_settime(self.timer.as_fd().as_raw_fd(), 0, &setting, ptr::null_mut()) };
+        self.alarm = Some(deadline);
+    }
+
+    /// Sleeps until something is ready, a signal is handled or `limit` passes.
+    pub(super) fn sleep(&self, limit: Option<Duration>) {
+        let mut watched = libc::pollfd { fd: self.as_fd().as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        let limit = limit.map(timespec);
+        // SAFETY: the pointers are to one live `pollfd`, and to a live `timespec` or null.
+        unsafe { libc::ppoll(&mut watched, 1, limit.as_ref().map_or(ptr::null(), ptr::from_ref), ptr::null()) };
+    }
+}
+
+impl AsFd for Poller {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.epoll.as_fd()
+    }
+}
+
+fn timespec(span: Duration) -> libc::timespec {
+    libc::timespec { tv_sec: span.as_secs().try_into().unwrap_or(i64::MAX), tv_nsec: span.subsec_nanos().into() }
+}
+
+/// The time of the kernel's last tick, which is a few milliseconds old at most and costs only a load.
+pub(super) fn coarse_now() -> Duration {
+    let mut now = timespec(Duration::ZERO);
+    // SAFETY: the pointer is to a live `timespec`.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+}

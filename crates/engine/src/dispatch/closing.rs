@@ -1,0 +1,117 @@
+//! From a close, a failure or a hang-up to the last callback.
+
+use nearwire_core::{Error, Peer, Result};
+use zerocopy::IntoBytes;
+
+use super::connection::{Intake, Phase};
+use super::hub::{Hub, Notice};
+use crate::link::Link;
+use crate::protocol::arrivals::Stage;
+use crate::protocol::backlog::Backlog;
+use crate::protocol::frame::{Header, Outcome, Signal};
+
+impl<L: Link> Hub<L> {
+    pub(super) fn start_close(&mut self, peer: Peer) {
+        nearwire_core::Operations::resume(self, peer);
+        if self.connections.live(peer).is_some_and(|connection| connection.farewell.close()) {
+            self.post(peer, Header::CLOSE.as_bytes());
+        }
+    }
+
+    /// Answers the peer's close once nothing before it is open, so that a reply to its last message can still be sent.
+    pub(super) fn advance_close(&mut self, peer: Peer) {
+        let Some(connection) = self.connections.live(peer) else { return };
+        if connection.arrivals.is_empty() && connection.farewell.confirm() {
+            self.start_close(peer);
+            self.signal(peer, Signal::Confirm);
+            self.wait_on_link(peer);
+        }
+    }
+
+    /// Starts to close every connection, and takes no new one.
+    pub(super) fn start_shutdown(&mut self) {
+        self.shutdown.get_or_insert(Ok(()));
+        for peer in self.connections.peers() {
+            match self.connections.get(peer) {
+                Some(connection) if connection.known => self.start_close(peer),
+                _ => self.end(peer, Err(Error::Aborted)),
+            }
+        }
+    }
+
+    /// There is no handler any more: refuses what was offered, and what is still to come.
+    pub(super) fn stop_reading(&mut self) {
+        for peer in self.connections.peers() {
+            let Some(connection) = self.connections.live(peer) else { continue };
+            connection.intake = Intake::Unwanted;
+            for id in connection.arrivals.select(|stage| matches!(stage, Stage::Offered)) {
+                self.answer(peer, id, Outcome::Refused);
+            }
+            self.notices.push_back(Notice::Unblocked(peer));
+        }
+    }
+
+    pub(super) fn on_hung_up(&mut self, peer: Peer, last_words: Option<String>) {
+        let Some(connection) = self.connections.live(peer) else { return };
+        connection.line.take().inspect(|&line| self.control.close(line, None));
+        connection.last_words = last_words;
+        if connection.is_linked() { self.link.hang_up(peer) } else { self.on_ended(peer) }
+    }
+
+    pub(super) fn on_objection(&mut self, peer: Peer, objection: &str) {
+        let Some(connection) = self.connections.live(peer) else { return };
+        connection.line.take().inspect(|&line| self.control.close(line, Some(objection)));
+        let error = connection.broken(objection);
+        self.end(peer, Err(error));
+    }
+
+    /// The peer has gone, and all that it sent has been read.
+    pub(super) fn on_ended(&mut self, peer: Peer) {
+        let Some(connection) = self.connections.live(peer) else { return };
+        let result = match connection.last_words.as_deref() {
+            _ if connection.farewell.is_over() => Ok(()),
+            Some(reason) => Err(connection.broken(reason)),
+            None => Err(connection.broken("the peer's process ended without closing the connection")),
+        };
+        self.end(peer, result);
+    }
+
+    /// Lets go of the connection, with no more help from the peer.
+    pub(super) fn end(&mut self, peer: Peer, result: Result<()>) {
+        let Some(connection) = self.connections.live(peer) else { return };
+        tracing::debug!(%peer, address = %connection.address, ?result, "disconnecting");
+        let last_words = result.as_ref().err().map(|error| match error {
+            Error::Aborted => "the peer aborted the connection".to_owned(),
+            Error::TimedOut(limit) => format!("the peer stopped waiting for the close to be confirmed after {limit:?}"),
+            error => format!("the peer gave up: {error}"),
+        });
+        connection.line.take().inspect(|&line| self.control.close(line, last_words.as_deref()));
+        connection.failure = connection.failure.take().or(result.err());
+        connection.phase = Phase::Ending;
+        connection.queue.clear();
+        connection.backlog = Backlog::default();
+        if self.by_address.get(&connection.address) == Some(&peer) {
+            self.by_address.remove(&connection.address);
+        }
+        self.link.disconnect(peer);
+    }
+
+    /// The link has given back all that it held. Completes the rest, and then reports the end.
+    pub(super) fn on_gone(&mut self, peer: Peer) {
+        let Some(connection) = self.connections.get_mut(peer) else { return };
+        for early in std::mem::take(&mut connection.early_offers) {
+            self.complete_send(peer, early.id, Some(early.payload));
+        }
+        let Some(connection) = self.connections.get_mut(peer) else { return };
+        if !connection.known {
+            return self.connections.remove(peer);
+        }
+        let result = connection.failure.clone().map_or(Ok(()), Err);
+        let flushes = connection.departures.abandon_flushes();
+        self.notices.extend(flushes.map(|token| Notice::Flushed(token, peer, result.clone())));
+        if let Some(verdict @ Ok(())) = &mut self.shutdown {
+            verdict.clone_from(&result);
+        }
+        self.notices.push_back(Notice::Closed(peer, result));
+    }
+}

@@ -1,0 +1,179 @@
+//! All that is known of one connection, and the table of them.
+
+use nearwire_core::stats::Counters;
+use nearwire_core::{Address, Config, Error, Payload, Peer, Result};
+use slab::Slab;
+
+use crate::control::LineId;
+use crate::link::{Limits, TransferId};
+use crate::protocol::arrivals::Arrivals;
+use crate::protocol::backlog::Backlog;
+use crate::protocol::credit::{Credits, Receipts};
+use crate::protocol::departures::Departures;
+use crate::protocol::farewell::Farewell;
+use crate::protocol::frame::Envelope;
+use crate::protocol::queue::Queue;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// This side waits for the listener's terms.
+    Dialling,
+    /// This side has stated its terms, and waits for the dialler's.
+    Answering,
+    /// The link is up, but messages wait until the handler has heard so.
+    Established,
+    Open,
+    /// The link is letting go.
+    Ending,
+}
+
+/// What happens to the peer's messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Intake {
+    Flowing,
+    Paused,
+    /// The endpoint is being dropped, and has had nothing to throw away yet.
+    Unwanted,
+    /// As above, but it has, and has told the peer.
+    Discarding,
+}
+
+/// A large message that was sent before the link was up. Its frame waits in the backlog for a ticket.
+#[derive(Debug)]
+pub(super) struct EarlyOffer {
+    pub(super) id: TransferId,
+    pub(super) envelope: Envelope,
+    pub(super) payload: Payload,
+    pub(super) frame_at: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Connection {
+    pub(super) peer: Peer,
+    pub(super) address: Address,
+    pub(super) phase: Phase,
+    pub(super) line: Option<LineId>,
+    pub(super) limits: Limits,
+    /// Whether the program has the `Peer`, and so must hear of its end.
+    pub(super) known: bool,
+    /// Why the close cannot be clean, once that is certain.
+    pub(super) failure: Option<Error>,
+    /// What the peer said as it hung up.
+    pub(super) last_words: Option<String>,
+    pub(super) farewell: Farewell,
+
+    pub(super) credits: Credits,
+    pub(super) backlog: Backlog,
+    /// Whether the hub's list of connections that wait on the link has this one.
+    pub(super) listed: bool,
+    pub(super) departures: Departures,
+    pub(super) early_offers: Vec<EarlyOffer>,
+
+    pub(super) intake: Intake,
+    pub(super) receipts: Receipts,
+    pub(super) queue: Queue,
+    pub(super) arrivals: Arrivals,
+    /// How many bytes of the peer's memory the program has kept.
+    pub(super) kept: usize,
+}
+
+impl Connection {
+    #[inline]
+    pub(super) fn is_linked(&self) -> bool {
+        matches!(self.phase, Phase::Established | Phase::Open)
+    }
+
+    #[inline]
+    pub(super) fn may_send(&self) -> bool {
+        self.phase != Phase::Ending && self.farewell.may_send()
+    }
+
+    /// Whether the next bytes can go straight to the link.
+    #[inline]
+    pub(super) fn writes_through(&self) -> bool {
+        self.is_linked() && self.backlog.is_empty()
+    }
+
+    /// Whether the next message can go straight to the handler.
+    #[inline]
+    pub(super) fn reads_through(&self) -> bool {
+        self.phase == Phase::Open
+            && self.intake == Intake::Flowing
+            && self.farewell.peer_may_send()
+            && self.queue.is_empty()
+            && !self.arrivals.is_delivering()
+    }
+
+    /// The error for an operation that the end of the connection cut short.
+    pub(super) fn error(&self) -> Error {
+        self.failure.clone().unwrap_or(Error::Closed(self.peer))
+    }
+
+    pub(super) fn broken(&self, reason: &str) -> Error {
+        Error::Connection { address: self.address.clone(), reason: reason.into() }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Connections(Slab<Connection>);
+
+impl Connections {
+    /// Adds a connection that has not been dialled or answered yet.
+    pub(super) fn add(&mut self, address: &Address, window: usize, counters: &Counters) -> Result<&mut Connection> {
+        let entry = self.0.vacant_entry();
+        if entry.key() >= Peer::MAX {
+            return Err(Error::invalid(format_args!("an endpoint can have at most {} peers", Peer::MAX)));
+        }
+        let peer = Peer::unique(entry.key());
+        // Until the handshake ends, a sender cannot know its receiver's window, and may use the default.
+        Ok(entry.insert(Connection {
+            peer,
+            address: address.clone(),
+            phase: Phase::Dialling,
+            line: None,
+            limits: Limits { largest_write: 0, window, lend_from: usize::MAX, counters: counters.clone() },
+            known: false,
+            failure: None,
+            last_words: None,
+            farewell: Farewell::default(),
+            credits: Credits::new(window.min(Config::DEFAULT_WINDOW)),
+            backlog: Backlog::default(),
+            listed: false,
+            departures: Departures::default(),
+            early_offers: Vec::new(),
+            intake: Intake::Flowing,
+            receipts: Receipts::new(window),
+            queue: Queue::new(window.max(Config::DEFAULT_WINDOW)),
+            arrivals: Arrivals::default(),
+            kept: 0,
+        }))
+    }
+
+    #[inline]
+    pub(super) fn get(&self, peer: Peer) -> Option<&Connection> {
+        self.0.get(peer.index()).filter(|connection| connection.peer == peer)
+    }
+
+    #[inline]
+    pub(super) fn get_mut(&mut self, peer: Peer) -> Option<&mut Connection> {
+        self.0.get_mut(peer.index()).filter(|connection| connection.peer == peer)
+    }
+
+    /// The connection, unless it is ending.
+    #[inline]
+    pub(super) fn live(&mut self, peer: Peer) -> Option<&mut Connection> {
+        self.get_mut(peer).filter(|connection| connection.phase != Phase::Ending)
+    }
+
+    pub(super) fn remove(&mut self, peer: Peer) {
+        self.0.remove(peer.index());
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn peers(&self) -> Vec<Peer> {
+        self.0.iter().map(|(_, connection)| connection.peer).collect()
+    }
+}

@@ -1,0 +1,186 @@
+//! The part of an endpoint that callbacks can reach. Its methods are spread over the modules beside this one.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use nearwire_core::sys::Origin;
+use nearwire_core::{
+    Address, Buffer, Class, Config, Counter, Done, Error, Offer, Operations, Payload, PayloadMut, Peer, PeerInfo,
+    Rejected, Result, Token, pool,
+};
+use rustc_hash::FxHashMap;
+
+use super::connection::{Connections, Intake};
+use super::mailbox::{Letter, Mailbox};
+use crate::control::Control;
+use crate::link::{Event, Link, TransferId};
+use crate::protocol::frame::Outcome;
+
+/// A callback that is owed.
+#[derive(Debug)]
+pub(super) enum Notice {
+    Connected(Peer),
+    /// Messages that had to wait may be able to go on.
+    Unblocked(Peer),
+    Room(Peer),
+    Sent(Token, Done<Payload>),
+    /// The sender hears its outcome only when the handler does.
+    Landed(Token, Done<PayloadMut>, TransferId, Outcome),
+    Flushed(Token, Peer, Result<()>),
+    Closed(Peer, Result<()>),
+}
+
+#[derive(Debug)]
+pub(super) struct Hub<L> {
+    pub(super) link: L,
+    pub(super) control: Control,
+    pub(super) connections: Connections,
+    /// The latest connection to each address.
+    pub(super) by_address: FxHashMap<Address, Peer>,
+    /// Connections that wait for the link to take their backlog, or to drain.
+    pub(super) waiting: Vec<Peer>,
+    pub(super) notices: VecDeque<Notice>,
+    pub(super) mailbox: Arc<Mailbox>,
+    pub(super) config: Config,
+    pub(super) class: Class,
+    pub(super) origin: Origin,
+    /// Once the endpoint is shutting down: whether every connection so far has closed cleanly.
+    pub(super) shutdown: Option<Result<()>>,
+}
+
+impl<L: Link> Hub<L> {
+    pub(super) fn new(link: L, control: Control, config: &Config) -> Result<Self> {
+        let mailbox = Arc::new(Mailbox::new()?);
+        control.watch_signal(mailbox.descriptor())?;
+        control.watch_signal(link.descriptor())?;
+        Ok(Self {
+            link,
+            control,
+            connections: Connections::default(),
+            by_address: FxHashMap::default(),
+            waiting: Vec::new(),
+            notices: VecDeque::new(),
+            mailbox,
+            config: config.clone(),
+            class: Class::default(),
+            origin: Origin::here(),
+            shutdown: None,
+        })
+    }
+
+    pub(super) fn on_event(&mut self, event: Event) {
+        match event {
+            Event::Fetched { peer, id, buffer, path } => self.on_fetched(peer, id, buffer, path),
+            Event::Returned { peer, id, payload } => self.complete_send(peer, id, payload),
+            Event::Ended(peer) => self.on_ended(peer),
+            Event::Failed(peer, error) => self.end(peer, Err(error)),
+            Event::Gone(peer) => self.on_gone(peer),
+        }
+    }
+
+    #[cold]
+    pub(super) fn read_mail(&mut self) {
+        while let Some(letter) = self.mailbox.take() {
+            match letter {
+                Letter::Declined(peer, id) => self.answer(peer, id, Outcome::Refused),
+                Letter::Released(peer, id, len) => self.release(peer, id, len),
+            }
+        }
+    }
+}
+
+impl<L: Link> Operations for Hub<L> {
+    fn connect(&mut self, to: &Address) -> Result<Peer> {
+        self.dial(to)
+    }
+
+    #[inline]
+    fn send(&mut self, to: Peer, tag: u64, bytes: &[u8]) -> Result<()> {
+        self.send_small(to, tag, bytes.len(), |body| nearwire_core::provider::copy(body, bytes))
+    }
+
+    #[inline]
+    fn send_with(&mut self, to: Peer, tag: u64, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
+        self.send_small(to, tag, len, fill)
+    }
+
+    fn send_owned(&mut self, to: Peer, tag: u64, data: Payload, token: Token) -> Result<(), Rejected<Payload>> {
+        self.send_payload(to, tag, data, token)
+    }
+
+    #[inline]
+    fn has_room(&mut self, to: Peer) -> bool {
+        self.admit_send(to).is_ok()
+    }
+
+    fn receive(&mut self, offer: Offer, into: PayloadMut, token: Token) -> Result<(), Rejected<(Offer, PayloadMut)>> {
+        self.land(offer, into, token)
+    }
+
+    fn deliver(&mut self, offer: Offer) -> Result<()> {
+        self.deliver_offer(offer)
+    }
+
+    fn decline(&mut self, offer: Offer) {
+        // Another endpoint's offer is declined by being dropped.
+        let peer = offer.from();
+        if let Ok(id) = self.claim(offer) {
+            self.answer(peer, id, Outcome::Refused);
+        }
+    }
+
+    fn alloc(&mut self, len: usize) -> Result<Buffer> {
+        let before = pool::growths();
+        let buffer = Buffer::new(len)?;
+        self.link.counters().add(Counter::PoolStalls, u64::from(pool::growths() != before));
+        Ok(buffer)
+    }
+
+    fn pause(&mut self, peer: Peer) {
+        if let Some(connection) = self.connections.live(peer).filter(|it| it.intake == Intake::Flowing && it.may_send())
+        {
+            connection.intake = Intake::Paused;
+        }
+    }
+
+    fn resume(&mut self, peer: Peer) {
+        if let Some(connection) = self.connections.live(peer).filter(|it| it.intake == Intake::Paused) {
+            connection.intake = Intake::Flowing;
+            self.notices.push_back(Notice::Unblocked(peer));
+        }
+    }
+
+    fn peer(&self, peer: Peer) -> Option<PeerInfo> {
+        let connection = self.connections.get(peer)?;
+        let queued = connection.credits.in_flight() + connection.departures.bytes();
+        let transport = connection.limits.counters.transport();
+        Some(PeerInfo::new(connection.address.clone(), transport, connection.is_linked(), queued))
+    }
+
+    fn cancel(&mut self, peer: Peer, token: Token) {
+        if !self.origin.is_inherited() {
+            self.revoke(peer, token);
+            self.cancel_landing(peer, token);
+        }
+    }
+
+    fn flush(&mut self, peer: Peer, token: Token) -> Result<()> {
+        self.start_flush(peer, token)
+    }
+
+    fn close(&mut self, peer: Peer) {
+        if !self.origin.is_inherited() {
+            self.start_close(peer);
+        }
+    }
+
+    fn abort(&mut self, peer: Peer) {
+        if !self.origin.is_inherited() {
+            self.end(peer, Err(Error::Aborted));
+        }
+    }
+
+    fn set_class(&mut self, class: Class) {
+        self.class = class;
+    }
+}

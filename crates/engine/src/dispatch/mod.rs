@@ -1,0 +1,256 @@
+//! The dispatcher: joins the protocol, the control sockets, a link and the program's handler into an endpoint.
+
+mod callbacks;
+mod closing;
+mod connection;
+mod hub;
+mod landing;
+mod mailbox;
+mod opening;
+mod patience;
+mod receiving;
+mod sending;
+
+use std::fmt;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use callbacks::{Cursor, Sequel};
+use hub::Hub;
+use mailbox::Mailbox;
+use nearwire_core::provider::forward_operations;
+use nearwire_core::{
+    Address, Config, Counter, Endpoint, Error, Handler, Operations, Result, Stats, Transport, Waker, from_fn,
+};
+use patience::{Patience, SPIN};
+
+use crate::control::Control;
+use crate::link::{Link, Sleep};
+
+/// A busy or spinning endpoint looks at a clock once in this many turns.
+const TURNS_PER_LOOK: u32 = 32;
+
+/// An [`Endpoint`] over any [`Link`].
+pub struct Engine<L: Link> {
+    hub: Hub<L>,
+    // What a callback borrows from is outside the hub, which the callback borrows too.
+    inbox: L::Inbox,
+    cursor: Option<Cursor>,
+    sequel: Option<Sequel<L::View>>,
+    mailbox: Arc<Mailbox>,
+    /// How many the current call has run.
+    callbacks: usize,
+    /// Turns until the next look at the control sockets.
+    countdown: u32,
+    /// The descriptor may have fired, and stays readable until the control sockets are polled.
+    armed: bool,
+    patience: Patience,
+    waker: Waker,
+    stats: Stats,
+}
+
+impl<L: Link> Engine<L> {
+    /// Listens as `config` says. `new_link` makes the link, and registers its counters.
+    pub fn open(config: &Config, transport: Transport, new_link: impl FnOnce(&Stats) -> Result<L>) -> Result<Self> {
+        config.validate(transport)?;
+        let (stats, waker, control) = (Stats::default(), Waker::new()?, Control::open(config, transport)?);
+        control.watch_signal(waker.as_fd())?;
+        let hub = Hub::new(new_link(&stats)?, control, config)?;
+        Ok(Self {
+            mailbox: Arc::clone(&hub.mailbox),
+            hub,
+            inbox: L::Inbox::default(),
+            cursor: None,
+            sequel: None,
+            callbacks: 0,
+            countdown: 0,
+            armed: false,
+            patience: Patience::default(),
+            waker,
+            stats,
+        })
+    }
+
+    /// One turn, after a look at the control sockets if it is time. Returns whether the link moved anything.
+    #[inline]
+    fn step(&mut self, handler: &mut impl Handler) -> Result<bool> {
+        match self.countdown.checked_sub(1) {
+            Some(left) => self.countdown = left,
+            None => drop(self.look()),
+        }
+        self.turn(handler)
+    }
+
+    /// Polls the control sockets if they are due, and says whether they were.
+    #[inline(never)]
+    fn look(&mut self) -> bool {
+        self.countdown = TURNS_PER_LOOK;
+        let due = std::mem::take(&mut self.armed) || self.hub.control.is_due();
+        if due {
+            self.hub.poll_control();
+        }
+        due
+    }
+
+    /// Prepares for a sleep. Returns false if there is work.
+    fn prepare_sleep(&mut self) -> bool {
+        self.hub.push();
+        if self.cursor.is_some() || self.sequel.is_some() || !self.hub.notices.is_empty() || !self.mailbox.arm() {
+            return false;
+        }
+        match self.hub.link.arm() {
+            Sleep::Busy => return false,
+            Sleep::Until(deadline) => self.hub.control.arm(Some(deadline)),
+            Sleep::Indefinitely => self.hub.control.arm(None),
+        }
+        (self.armed, self.countdown) = (true, 0);
+        true
+    }
+
+    #[cold]
+    fn sleep(&mut self, limit: Option<Duration>) {
+        if self.prepare_sleep() {
+            self.hub.link.counters().add(Counter::Sleeps, 1);
+            self.hub.link.counters().add(Counter::SystemCalls, 1);
+            self.hub.control.sleep(limit);
+        }
+    }
+
+    /// Closes every connection, and returns when all are over.
+    fn drain(&mut self, handler: &mut impl Handler, limit: Duration) -> Result<()> {
+        self.hub.origin.check()?;
+        self.hub.start_shutdown();
+        let (start, mut first_error) = (Instant::now(), None);
+        while !self.hub.connections.is_empty() || !self.hub.notices.is_empty() {
+            let left = limit.saturating_sub(start.elapsed());
+            // Once time is up, only the link is waited for. An unknown connection can end with no callback.
+            let slice = if left.is_zero() { Duration::from_millis(1) } else { left.min(Duration::from_millis(20)) };
+            first_error = first_error.or(self.wait(handler, Some(slice)).err());
+            if left.is_zero() {
+                for peer in self.hub.connections.peers() {
+                    self.hub.end(peer, Err(Error::TimedOut(limit)));
+                }
+            }
+        }
+        first_error.map_or_else(|| self.hub.shutdown.clone().unwrap_or(Ok(())), Err)
+    }
+}
+
+/// Where a `wait` is in a stretch of time in which nothing moves.
+#[derive(Clone, Copy)]
+enum Silence {
+    Broken,
+    /// For this many turns, and since about this time.
+    Spinning(u32, Option<Instant>),
+    Sleeping,
+}
+
+impl<L: Link> Endpoint for Engine<L> {
+    fn address(&self) -> &Address {
+        self.hub.control.address()
+    }
+
+    #[inline]
+    fn progress(&mut self, handler: &mut impl Handler) -> Result<usize> {
+        self.hub.origin.check()?;
+        self.callbacks = 0;
+        let mut looked = false;
+        // A turn that finds nothing has time for the control sockets, and another reports what they had.
+        while !self.step(handler)? && self.callbacks == 0 && !looked && self.look() {
+            looked = true;
+        }
+        Ok(self.callbacks)
+    }
+
+    #[inline]
+    fn wait(&mut self, handler: &mut impl Handler, limit: Option<Duration>) -> Result<usize> {
+        self.hub.origin.check()?;
+        self.callbacks = 0;
+        let (mut silence, mut start) = (Silence::Broken, None);
+        loop {
+            let moved = self.step(handler)?;
+            if (moved || self.callbacks > 0) && matches!(silence, Silence::Spinning(..)) {
+                self.patience.paid();
+            }
+            if self.callbacks > 0 || self.waker.take() {
+                return Ok(self.callbacks);
+            }
+            silence = match silence {
+                _ if moved => Silence::Broken,
+                Silence::Broken if self.patience.should_spin() => Silence::Spinning(0, None),
+                Silence::Spinning(turns, since) => Silence::Spinning(turns + 1, since),
+                Silence::Broken | Silence::Sleeping => Silence::Sleeping,
+            };
+            // A reply that comes within a microsecond or so costs no clock read.
+            match silence {
+                Silence::Broken if limit.is_none() => continue,
+                Silence::Spinning(turns, _) if turns % TURNS_PER_LOOK != TURNS_PER_LOOK - 1 => continue,
+                _ => {}
+            }
+            let now = Instant::now();
+            let left = limit.map(|limit| limit.saturating_sub(now - *start.get_or_insert(now)));
+            if left.is_some_and(|left| left.is_zero()) {
+                return self.progress(handler);
+            }
+            if let Silence::Spinning(_, since) = &mut silence
+                && now - *since.get_or_insert(now) > SPIN
+            {
+                self.patience.wasted();
+                silence = Silence::Sleeping;
+            }
+            if matches!(silence, Silence::Sleeping) {
+                self.sleep(left);
+            }
+        }
+    }
+
+    fn shutdown(mut self, handler: &mut impl Handler, limit: Duration) -> Result<()> {
+        self.drain(handler, limit)
+    }
+
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.hub.control.as_fd()
+    }
+
+    fn arm(&mut self) -> Result<bool> {
+        self.hub.origin.check()?;
+        Ok(!self.waker.take() && self.prepare_sleep())
+    }
+
+    fn waker(&self) -> Waker {
+        self.waker.clone()
+    }
+
+    fn stats(&self) -> Stats {
+        self.stats.clone()
+    }
+}
+
+macro_rules! with_hub {
+    ($engine:ident, $hub:ident => $call:expr) => {{
+        let Engine { hub: $hub, .. } = $engine;
+        $call
+    }};
+}
+
+impl<L: Link> Operations for Engine<L> {
+    forward_operations!(with_hub);
+}
+
+impl<L: Link> Drop for Engine<L> {
+    fn drop(&mut self) {
+        if !self.hub.origin.is_inherited() && !self.hub.connections.is_empty() {
+            self.hub.stop_reading();
+            if let Err(error) = self.drain(&mut from_fn(|_, _| Ok(())), self.hub.config.linger) {
+                tracing::warn!(address = %self.address(), %error, "an endpoint was dropped, and did not close cleanly");
+            }
+        }
+    }
+}
+
+impl<L: Link> fmt::Debug for Engine<L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine").field("address", self.address()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,140 @@
+//! From a dial or a call to an open connection.
+
+use nearwire_core::{Address, Counter, Error, Peer, Result};
+use zerocopy::IntoBytes;
+
+use super::connection::Phase;
+use super::hub::{Hub, Notice};
+use crate::control::{Caller, LineId, News, Terms};
+use crate::link::{Link, Meeting};
+use crate::protocol::credit::Receipts;
+use crate::protocol::frame::{OFFER, OfferFrame};
+
+impl<L: Link> Hub<L> {
+    pub(super) fn dial(&mut self, to: &Address) -> Result<Peer> {
+        self.origin.check()?;
+        let own = self.control.address();
+        if to.scheme() != own.scheme() {
+            return Err(Error::invalid(format_args!("cannot dial {to} from a {} endpoint", own.scheme())));
+        }
+        if self.shutdown.is_some() {
+            return Err(Error::invalid(format_args!("cannot dial {to}: the endpoint is shutting down")));
+        }
+        let existing = self.by_address.get(to).and_then(|&peer| self.connections.get_mut(peer));
+        if let Some(connection) = existing.filter(|connection| connection.may_send()) {
+            connection.known = true;
+            return Ok(connection.peer);
+        }
+
+        let connection = self.connections.add(to, self.config.window, self.link.counters())?;
+        let peer = connection.peer;
+        connection.known = true;
+        self.by_address.insert(to.clone(), peer);
+        let started = if to == own {
+            let window = self.config.window;
+            let parameters = self.link.prepare(peer, Meeting::Itself);
+            parameters.and_then(|parameters| self.establish(peer, Terms { window, parameters }))
+        } else {
+            self.control.dial(peer, to).map(|line| connection.line = Some(line))
+        };
+        if started.is_err() {
+            self.end(peer, started);
+        }
+        Ok(peer)
+    }
+
+    /// Acts on all that has happened on the control sockets.
+    #[cold]
+    pub(super) fn poll_control(&mut self) {
+        self.link.counters().add(Counter::SystemCalls, 1);
+        self.control.poll();
+        while let Some(news) = self.control.next() {
+            match news {
+                News::Caller(line, caller) => self.on_caller(line, &caller),
+                News::Terms(peer, terms) => {
+                    if let Err(error) = self.on_terms(peer, terms) {
+                        self.end(peer, Err(error));
+                    }
+                }
+                News::HungUp(peer, last_words) => self.on_hung_up(peer, last_words),
+                News::Objection(peer, objection) => self.on_objection(peer, &objection),
+                News::Failed(peer, error) => self.end(peer, Err(error)),
+            }
+        }
+    }
+
+    fn on_caller(&mut self, line: LineId, caller: &Caller) {
+        if self.shutdown.is_some() {
+            return self.control.close(line, Some("the endpoint there is shutting down"));
+        }
+        let reachable = self.control.can_reach(caller);
+        let latest = self.by_address.get(&caller.address).filter(|_| reachable);
+        let connection = match latest.and_then(|&peer| self.connections.get_mut(peer)) {
+            Some(own_dial) if own_dial.phase == Phase::Dialling => {
+                if self.control.outranks(caller) {
+                    return self.control.defer(line);
+                }
+                own_dial.line.inspect(|&line| self.control.close(line, None));
+                own_dial
+            }
+            _ => match self.connections.add(&caller.address, self.config.window, self.link.counters()) {
+                Ok(connection) => connection,
+                Err(error) => return self.control.close(line, Some(&error.to_string())),
+            },
+        };
+        let peer = connection.peer;
+        (connection.phase, connection.line) = (Phase::Answering, Some(line));
+        self.control.admit(line, peer);
+        if reachable {
+            self.by_address.entry(caller.address.clone()).or_insert(peer);
+        }
+        if let Err(error) = self.state_terms(peer, line, Phase::Answering) {
+            self.end(peer, Err(error));
+        }
+    }
+
+    fn state_terms(&mut self, peer: Peer, line: LineId, phase: Phase) -> Result<()> {
+        let socket = self.control.socket(line);
+        let meeting = if phase == Phase::Dialling { Meeting::Dialled(socket) } else { Meeting::Answered(socket) };
+        let terms = Terms { window: self.config.window, parameters: self.link.prepare(peer, meeting)? };
+        self.control.state_terms(line, &terms)
+    }
+
+    fn on_terms(&mut self, peer: Peer, terms: Terms) -> Result<()> {
+        let Some(connection) = self.connections.live(peer) else { return Ok(()) };
+        if let (Phase::Dialling, Some(line)) = (connection.phase, connection.line) {
+            self.state_terms(peer, line, Phase::Dialling)?;
+        }
+        self.establish(peer, terms)
+    }
+
+    fn establish(&mut self, peer: Peer, theirs: Terms) -> Result<()> {
+        let limits = self.link.establish(peer, theirs.parameters)?;
+        let Some(connection) = self.connections.live(peer) else { return Ok(()) };
+        let window = self.config.window.min(theirs.window).min(limits.window);
+        connection.credits.set_window(window);
+        connection.receipts = Receipts::new(window);
+        (connection.phase, connection.known, connection.limits) = (Phase::Established, true, limits);
+        for early in connection.early_offers.drain(..) {
+            let frame = OfferFrame::new(early.envelope, self.link.expose(peer, early.id, early.payload));
+            connection.backlog.bytes()[early.frame_at..][..OFFER].copy_from_slice(frame.as_bytes());
+        }
+        // A peer that has restarted replaces its earlier self, whose end may not have been noticed yet.
+        if let Some(latest) = self.by_address.get_mut(&connection.address) {
+            *latest = peer.max(*latest);
+        }
+        tracing::debug!(%peer, address = %connection.address, "connected");
+        self.notices.push_back(Notice::Connected(peer));
+        self.wait_on_link(peer);
+        Ok(())
+    }
+
+    /// The handler is about to hear of the connection, so its messages may follow.
+    pub(super) fn announce(&mut self, peer: Peer) {
+        if let Some(connection) = self.connections.live(peer) {
+            connection.phase = Phase::Open;
+            self.notices.push_front(Notice::Unblocked(peer));
+            self.review_sends(peer);
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! The outgoing stream: messages, offers, signals and flushes, and the completions of sends.
+
+use nearwire_core::stats::Path;
+use nearwire_core::{Counter, Done, Error, MAX_SEND, Operations, Payload, Peer, Rejected, Result, Token};
+use zerocopy::IntoBytes;
+
+use super::connection::{Connection, EarlyOffer, Phase};
+use super::hub::{Hub, Notice};
+use crate::link::{Link, Ticket, TransferId};
+use crate::protocol::Violation;
+use crate::protocol::credit::OFFER_COST;
+use crate::protocol::frame::{self, Envelope, Header, OfferFrame, Outcome, Signal};
+
+impl<L: Link> Hub<L> {
+    #[inline]
+    pub(super) fn send_small(&mut self, to: Peer, tag: u64, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
+        let envelope = Envelope { tag, len, class: self.class };
+        let mut write = move |frame: &mut [u8]| frame::write_message(frame, envelope, fill);
+        if let Some(connection) = self.connections.get_mut(to)
+            && len <= MAX_SEND
+            && connection.writes_through()
+            && connection.farewell.may_send()
+            && connection.credits.has_room()
+            && !self.origin.is_inherited()
+        {
+            let Err(unwritten) = self.link.write(to, frame::size(len), write) else {
+                connection.credits.spend(frame::size(len));
+                connection.limits.counters.sent(envelope.class, Path::Inline, len);
+                return Ok(());
+            };
+            write = unwritten;
+        }
+        self.queue_small(to, envelope, write)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn queue_small(&mut self, to: Peer, envelope: Envelope, write: impl FnOnce(&mut [u8])) -> Result<()> {
+        let Envelope { len, class, .. } = envelope;
+        if len > MAX_SEND {
+            return Err(Error::TooLarge { len, limit: MAX_SEND, name: "MAX_SEND", cure: "use send_owned" });
+        }
+        let connection = self.admit_send(to)?;
+        connection.backlog.push(frame::size(len), write);
+        connection.credits.spend(frame::size(len));
+        connection.limits.counters.sent(class, Path::Copied, len);
+        self.wait_on_link(to);
+        Ok(())
+    }
+
+    /// The connection, if it accepts a message now.
+    #[inline]
+    pub(super) fn admit_send(&mut self, to: Peer) -> Result<&mut Connection> {
+        self.origin.check()?;
+        let Some(connection) = self.connections.get_mut(to).filter(|connection| connection.may_send()) else {
+            return Err(Error::Closed(to));
+        };
+        if connection.credits.has_room() {
+            return Ok(connection);
+        }
+        if connection.credits.refuse() {
+            connection.limits.counters.add_for(self.class, Counter::WindowStalls, 1);
+        }
+        Err(Error::NoRoom(to))
+    }
+
+    pub(super) fn send_payload(
+        &mut self,
+        to: Peer,
+        tag: u64,
+        data: Payload,
+        token: Token,
+    ) -> Result<(), Rejected<Payload>> {
+        let lend_from = match self.admit_send(to) {
+            Ok(connection) => connection.limits.lend_from,
+            Err(error) => return Err(Rejected { error, value: data }),
+        };
+        let len = data.len();
+        if len > MAX_SEND || (len >= lend_from && data.location().is_some()) {
+            self.offer(to, Envelope { tag, len, class: self.class }, data, token);
+        } else {
+            let result = self.send(to, tag, &data);
+            self.notices.push_back(Notice::Sent(token, Done { peer: to, tag, len, buffer: Some(data), result }));
+        }
+        Ok(())
+    }
+
+    fn offer(&mut self, to: Peer, envelope: Envelope, payload: Payload, token: Token) {
+        let connection = self.connections.get_mut(to).expect("the send was admitted");
+        connection.credits.spend(OFFER_COST);
+        connection.limits.counters.add_for(envelope.class, Counter::Offers, 1);
+        let id = connection.departures.start(envelope, token);
+        let ticket = if connection.is_linked() {
+            self.link.expose(to, id, payload)
+        } else {
+            let frame_at = connection.backlog.bytes().len();
+            connection.early_offers.push(EarlyOffer { id, envelope, payload, frame_at });
+            Ticket::default()
+        };
+        self.post(to, OfferFrame::new(envelope, ticket).as_bytes());
+    }
+
+    pub(super) fn signal(&mut self, peer: Peer, signal: Signal) {
+        self.post(peer, Header::from(signal).as_bytes());
+    }
+
+    /// Appends a frame that is never refused.
+    #[inline]
+    pub(super) fn post(&mut self, peer: Peer, frame: &[u8]) {
+        let Some(connection) = self.connections.live(peer) else { return };
+        let write = |space: &mut [u8]| space.copy_from_slice(frame);
+        if !connection.writes_through() || self.link.write(peer, frame.len(), write).is_err() {
+            connection.backlog.push(frame.len(), write);
+            self.wait_on_link(peer);
+        }
+    }
+
+    /// Has every [`push`](Self::push) look at the connection, until the link has all it needs to.
+    pub(super) fn wait_on_link(&mut self, peer: Peer) {
+        if let Some(connection) = self.connections.get_mut(peer).filter(|it| it.is_linked() && !it.listed) {
+            connection.listed = true;
+            self.waiting.push(peer);
+        }
+    }
+
+    /// Sends all that can be sent.
+    #[inline]
+    pub(super) fn push(&mut self) {
+        if !self.waiting.is_empty() {
+            self.push_backlogs();
+        }
+        self.link.flush();
+    }
+
+    #[cold]
+    fn push_backlogs(&mut self) {
+        let mut waiting = std::mem::take(&mut self.waiting);
+        waiting.retain(|&peer| self.push_backlog(peer));
+        self.waiting = waiting;
+    }
+
+    /// Returns whether the connection still waits on the link.
+    fn push_backlog(&mut self, peer: Peer) -> bool {
+        let Some(connection) = self.connections.live(peer) else { return false };
+        while !connection.backlog.is_empty() {
+            let bytes = connection.backlog.bytes();
+            let len = bytes.len().min(connection.limits.largest_write);
+            if self.link.write(peer, len, |space| space.copy_from_slice(&bytes[..len])).is_err() {
+                return true;
+            }
+            connection.backlog.consume(len);
+        }
+        if !connection.farewell.is_over() {
+            connection.listed = false;
+            return false;
+        }
+        self.link.flush();
+        let drained = self.link.is_drained(peer);
+        if drained {
+            self.end(peer, Ok(()));
+        }
+        !drained
+    }
+
+    pub(super) fn start_flush(&mut self, peer: Peer, token: Token) -> Result<()> {
+        self.origin.check()?;
+        let connection = self.connections.live(peer).ok_or(Error::Closed(peer))?;
+        let position = connection.credits.sent();
+        connection.departures.flush(token, position);
+        if !connection.credits.has_confirmed(position) {
+            self.signal(peer, Signal::Ask(position));
+        }
+        self.review_sends(peer);
+        self.push();
+        Ok(())
+    }
+
+    pub(super) fn revoke(&mut self, peer: Peer, token: Token) {
+        let revoked = self.connections.live(peer).map(|connection| connection.departures.revoke(token));
+        for id in revoked.into_iter().flatten() {
+            self.signal(peer, Signal::Revoke(id));
+        }
+    }
+
+    pub(super) fn on_finish(&mut self, peer: Peer, id: TransferId, outcome: Outcome) -> Result<(), Violation> {
+        let Some(connection) = self.connections.live(peer) else { return Ok(()) };
+        connection.departures.on_finish(id, outcome)?;
+        match outcome {
+            Outcome::Kept => self.complete_send(peer, id, None),
+            _ => self.link.retract(peer, id),
+        }
+        Ok(())
+    }
+
+    /// Completes a large send, unless the receiver kept it and so it has completed already.
+    pub(super) fn complete_send(&mut self, peer: Peer, id: TransferId, buffer: Option<Payload>) {
+        let Some(connection) = self.connections.get_mut(peer) else { return };
+        let Some(departure) = connection.departures.complete(id) else { return };
+        let Envelope { tag, len, class } = departure.envelope;
+        let path = match departure.outcome {
+            Some(Outcome::Taken(path)) => Ok(path),
+            Some(Outcome::Kept) => Ok(Path::ZeroCopy),
+            Some(Outcome::Refused) if departure.revoked => Err(Error::Cancelled),
+            Some(Outcome::Refused) => Err(Error::Declined),
+            None => Err(connection.error()),
+        };
+        let result = path.map(|path| connection.limits.counters.sent(class, path, len));
+        self.notices.push_back(Notice::Sent(departure.token, Done { peer, tag, len, buffer, result }));
+        self.review_sends(peer);
+    }
+
+    /// Reports the flushes that are done, and room that has opened.
+    pub(super) fn review_sends(&mut self, peer: Peer) {
+        let Some(connection) = self.connections.get_mut(peer).filter(|it| it.phase == Phase::Open) else { return };
+        while let Some(token) = connection.departures.pop_flushed(&connection.credits) {
+            self.notices.push_back(Notice::Flushed(token, peer, connection.failure.clone().map_or(Ok(()), Err)));
+        }
+        if connection.may_send() && connection.credits.take_reopened() {
+            self.notices.push_back(Notice::Room(peer));
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! The one protocol that turns any [`Link`] into an [`Endpoint`](nearwire_core::Endpoint).
+//!
+//! This crate is for authors of transports. A link carries bytes in order and moves large buffers, in whatever way
+//! suits its medium. The [`Engine`] adds all the rest: addresses, authentication, framing, credits, offers, closing,
+//! failure detection and sleeping.
+//!
+//! ```
+//! use nearwire_core::{Config, Result, Stats, Transport};
+//! use nearwire_engine::{Engine, Link};
+//!
+//! /// All that a transport crate's `open` has to do.
+//! fn open<L: Link>(config: &Config, new_link: fn(&Stats) -> Result<L>) -> Result<Engine<L>> {
+//!     Engine::open(config, Transport::new("mine"), new_link)
+//! }
+//! ```
+//!
+//! `protocol` holds the state machines, which do no I/O. `control` listens, dials and watches liveness. `dispatch`
+//! joins both to the link and to the program's handler.
+
+mod control;
+mod dispatch;
+pub mod link;
+mod protocol;
+
+pub use dispatch::Engine;
+pub use link::Link;

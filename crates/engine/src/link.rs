@@ -1,0 +1,181 @@
+//! What a medium must do.
+
+use std::os::fd::BorrowedFd;
+use std::time::Instant;
+
+use nearwire_core::stats::{Counters, Path};
+use nearwire_core::sys::Descriptor;
+use nearwire_core::{Error, Payload, PayloadMut, Peer, Result};
+
+/// The part of a transport that is particular to its medium.
+///
+/// For each connection, a link carries a reliable, ordered stream of bytes each way, and copies large buffers from one
+/// side to the other at the receiver's request. No method blocks.
+///
+/// The engine calls [`prepare`](Self::prepare), then [`establish`](Self::establish), then the data methods. It may
+/// [`disconnect`](Self::disconnect) at any point, even first. It does not name a peer after that, nor reuse its index
+/// before [`Event::Gone`].
+pub trait Link {
+    /// Lends the bytes that [`receive`](Self::receive) found. It is apart from the link, so that a handler can send
+    /// while it reads a message in place.
+    type Inbox: AsRef<[u8]> + Default;
+
+    /// A peer's exposed bytes, read where they are. It stays valid after the connection ends.
+    type View: AsRef<[u8]> + Clone + Send + Sync + 'static;
+
+    /// Where work that belongs to no one connection is counted.
+    fn counters(&self) -> &Counters;
+
+    /// Allocates this side of a connection with an authenticated peer, and says what the other side must know of it.
+    fn prepare(&mut self, peer: Peer, meeting: Meeting<'_>) -> Result<Parameters>;
+
+    /// Completes the connection with what the other side's `prepare` returned.
+    fn establish(&mut self, peer: Peer, theirs: Parameters) -> Result<Limits>;
+
+    /// Appends `len` bytes to the stream, written in place by `fill`; or hands `fill` back, if there is no room now or
+    /// `len` exceeds [`Limits::largest_write`]. If `fill` panics, nothing is appended.
+    fn write<F: FnOnce(&mut [u8])>(&mut self, peer: Peer, len: usize, fill: F) -> Result<(), F>;
+
+    /// Sends all that was written, to every peer.
+    fn flush(&mut self);
+
+    /// Whether all that was written and flushed would reach the peer even if this process ended now.
+    fn is_drained(&mut self, peer: Peer) -> bool;
+
+    /// Takes back what the inbox held, and puts the next run of some peer's stream in it. Runs may end anywhere.
+    fn receive(&mut self, inbox: &mut Self::Inbox) -> Option<Peer>;
+
+    /// Lets the peer fetch `payload`, until [`Event::Returned`]. The ticket reaches the peer through the stream.
+    fn expose(&mut self, peer: Peer, id: TransferId, payload: Payload) -> Ticket;
+
+    /// The peer is done with an exposed payload. [`Event::Returned`] follows.
+    fn retract(&mut self, peer: Peer, id: TransferId);
+
+    /// Copies a payload that the peer exposed to the start of `into`, which is long enough. [`Event::Fetched`] follows.
+    fn fetch(&mut self, peer: Peer, source: Source, into: PayloadMut);
+
+    /// Stops a fetch early, if that is possible and it is not over.
+    fn cancel(&mut self, peer: Peer, id: TransferId);
+
+    /// A payload that the peer exposed, with no copy, if the medium allows that.
+    fn view(&mut self, peer: Peer, source: Source) -> Option<Self::View>;
+
+    /// Does a bounded amount of the link's own work. Returns whether anything moved since the last call, in which case
+    /// more is likely soon.
+    fn poll(&mut self) -> bool;
+
+    /// The next thing that happened.
+    fn event(&mut self) -> Option<Event>;
+
+    /// The peer has let go of the connection. [`Event::Ended`] follows what it had drained.
+    fn hang_up(&mut self, peer: Peer);
+
+    /// Ends a connection in bounded time, with no help from the peer. Each open transfer gets its event, and then
+    /// [`Event::Gone`] follows.
+    fn disconnect(&mut self, peer: Peer);
+
+    /// What [`arm`](Self::arm) signals. It is watched edge-triggered.
+    fn descriptor(&self) -> BorrowedFd<'_>;
+
+    /// Asks for a signal when bytes arrive, an event is due, a refused write would fit or a stream has drained.
+    fn arm(&mut self) -> Sleep;
+}
+
+/// How two sides met.
+#[derive(Clone, Copy, Debug)]
+pub enum Meeting<'a> {
+    /// This side dialled, on this control socket. The other side has prepared already.
+    Dialled(BorrowedFd<'a>),
+    /// This side answered, on this control socket.
+    Answered(BorrowedFd<'a>),
+    /// The endpoint dialled itself. `establish` gets what `prepare` returned.
+    Itself,
+}
+
+/// What one side of a link tells the other during the handshake.
+#[derive(Debug, Default)]
+pub struct Parameters {
+    /// At most [`MAX_BYTES`](Self::MAX_BYTES), in the link's own format.
+    pub bytes: Vec<u8>,
+    /// At most [`MAX_DESCRIPTORS`](nearwire_core::sys::MAX_DESCRIPTORS), and only between processes of one host.
+    pub descriptors: Vec<Descriptor>,
+}
+
+impl Parameters {
+    /// The most that `bytes` may hold.
+    pub const MAX_BYTES: usize = 1024;
+}
+
+/// What a link can do on one connection.
+#[derive(Clone, Debug)]
+pub struct Limits {
+    /// The longest [`write`](Link::write) that can succeed. Longer messages are copied and written in pieces.
+    pub largest_write: usize,
+    /// A cap on the connection's window, beyond which messages would only queue. Both sides must state the same.
+    pub window: usize,
+    /// A small pool buffer of at least this length is exposed instead of written, because the peer can view it.
+    pub lend_from: usize,
+    /// Where the connection's traffic is counted.
+    pub counters: Counters,
+}
+
+/// Numbers the payloads that one side of a connection exposes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct TransferId(pub u64);
+
+/// What a receiving link needs to find an exposed payload. It comes from the peer, so check it before use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ticket(pub [u64; 3]);
+
+/// A payload that the peer exposed.
+#[derive(Clone, Copy, Debug)]
+pub struct Source {
+    /// The name under which the peer exposed it.
+    pub id: TransferId,
+    /// Its length, which is not zero.
+    pub len: usize,
+    /// What the peer's `expose` returned.
+    pub ticket: Ticket,
+}
+
+/// Something that happened on a link.
+#[derive(Debug)]
+pub enum Event {
+    /// A fetch is over, and nothing will write its buffer again.
+    Fetched {
+        /// The sender.
+        peer: Peer,
+        /// The sender's name for the transfer.
+        id: TransferId,
+        /// The buffer, unless it was forfeited because the peer may still write it.
+        buffer: Option<PayloadMut>,
+        /// How the bytes came, unless `cancel` or `disconnect` stopped them.
+        path: Option<Path>,
+    },
+    /// A payload is no longer exposed, after `retract` or `disconnect`.
+    Returned {
+        /// The receiver.
+        peer: Peer,
+        /// This side's name for the transfer.
+        id: TransferId,
+        /// The payload, unless it was forfeited because the peer may still read it.
+        payload: Option<Payload>,
+    },
+    /// After `hang_up`: nothing more will arrive.
+    Ended(Peer),
+    /// The connection cannot go on. The engine disconnects it.
+    Failed(Peer, Error),
+    /// After `disconnect`: the link has forgotten the peer.
+    Gone(Peer),
+}
+
+/// Whether a link can sleep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sleep {
+    /// No: there is work now.
+    Busy,
+    /// Until its descriptor is signalled, or at the latest this time.
+    Until(Instant),
+    /// Until its descriptor is signalled.
+    Indefinitely,
+}

@@ -1,0 +1,66 @@
+//! Frames that cannot be handled where the link put them: split ones, and those that must wait their turn.
+
+use bytes::BytesMut;
+use nearwire_core::MAX_SEND;
+use zerocopy::FromBytes;
+
+use super::Violation;
+use super::frame::{self, Frame, HEADER, Header};
+
+/// Whole frames that wait, followed by the start of the next.
+#[derive(Debug)]
+pub(crate) struct Queue {
+    bytes: BytesMut,
+    /// Where the waiting frames end.
+    whole: usize,
+    limit: usize,
+}
+
+impl Queue {
+    /// A queue for a sender that may be `window` bytes ahead, plus one message and its close.
+    pub(crate) fn new(window: usize) -> Self {
+        Self { bytes: BytesMut::new(), whole: 0, limit: window + frame::size(MAX_SEND) + HEADER }
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    /// Takes bytes off `input` up to the end of one frame, and returns the frame if that end was reached.
+    /// A signal is only returned. Any other frame also joins the queue.
+    pub(crate) fn gather(&mut self, input: &mut &[u8]) -> Result<Option<Frame>, Violation> {
+        self.fill_to(HEADER, input);
+        let Ok((header, _)) = Header::read_from_prefix(&self.bytes[self.whole..]) else { return Ok(None) };
+        if !self.fill_to(header.frame_size()?, input) {
+            return Ok(None);
+        }
+        let frame = Frame::parse(&self.bytes[self.whole..])?;
+        match frame {
+            Frame::Signal(_) => self.bytes.truncate(self.whole),
+            _ if self.bytes.len() > self.limit => return Err(Violation("it sent more than its window")),
+            _ => self.whole = self.bytes.len(),
+        }
+        Ok(Some(frame))
+    }
+
+    /// Extends the unfinished frame towards `size` bytes. Returns whether it has them.
+    fn fill_to(&mut self, size: usize, input: &mut &[u8]) -> bool {
+        let missing = (self.whole + size).saturating_sub(self.bytes.len());
+        let (taken, rest) = input.split_at(missing.min(input.len()));
+        self.bytes.extend_from_slice(taken);
+        *input = rest;
+        taken.len() == missing
+    }
+
+    /// The frame that has waited longest, and its bytes.
+    pub(crate) fn pop(&mut self) -> Option<(Frame, BytesMut)> {
+        let frame = Frame::parse(&self.bytes[..self.whole]).ok()?;
+        self.whole -= frame.size();
+        Some((frame, self.bytes.split_to(frame.size())))
+    }
+
+    pub(crate) fn clear(&mut self) {
+        (self.bytes, self.whole) = (BytesMut::new(), 0);
+    }
+}
