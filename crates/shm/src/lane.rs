@@ -1,0 +1,137 @@
+//! One connection: how its two sides find each other's memory, and what they do with each other's notes.
+
+use std::collections::VecDeque;
+use std::os::fd::AsFd;
+use std::sync::atomic::{Ordering, fence};
+
+use nearwire_core::provider::random;
+use nearwire_core::stats::Counters;
+use nearwire_core::sys::{Bell, Descriptor};
+use nearwire_core::{Counter, Error, Peer, Result};
+use nearwire_engine::link::{Event, Meeting, Parameters};
+use zerocopy::little_endian::U64;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::bulk::cross::{self, AddressSpace};
+use crate::bulk::{Exports, Imports};
+use crate::chunks::{self, Chunks};
+use crate::note::Note;
+use crate::roster::ROSTERS;
+use crate::shared::memory::Placed;
+use crate::shared::ring::{INLINE, Reader, Ring, Writer};
+use crate::wire::{Door, Wire};
+
+/// Goes with four descriptors: the sender's outgoing ring, its doorbell, its bell, and a socket that brings its chunks.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Introduction {
+    button: U64,
+    pledge_address: U64,
+}
+
+/// This side's half of a connection.
+pub(crate) struct Half {
+    ring: Placed<Ring>,
+    channel: Descriptor,
+    pid: Option<libc::pid_t>,
+}
+
+impl Half {
+    pub(crate) fn new(
+        peer: Peer,
+        meeting: Meeting<'_>,
+        doorbell: &Descriptor,
+        bell: &Bell,
+    ) -> Result<(Self, Parameters)> {
+        let (file, ring) = Placed::<Ring>::create(c"nearwire-ring")?;
+        let pledge = &ring.flags().pledge;
+        pledge.store(u64::from_ne_bytes(random()?) | 1, Ordering::Relaxed);
+        let pledge_address = U64::new(pledge.as_ptr().expose_provenance() as u64);
+        let bytes = Introduction { button: U64::new(peer.index() as u64), pledge_address }.as_bytes().to_vec();
+        let [channel, far_end] = chunks::channel()?;
+        let descriptors = vec![file, Descriptor::duplicate(doorbell)?, Descriptor::duplicate(bell.as_fd())?, far_end];
+        let pid = match meeting {
+            Meeting::Dialled(socket) | Meeting::Answered(socket) => cross::pid_behind(socket),
+            Meeting::Itself => Some(std::process::id().cast_signed()),
+        };
+        Ok((Self { ring, channel, pid }, Parameters { bytes, descriptors }))
+    }
+
+    pub(crate) fn join(self, peer: Peer, theirs: Parameters, counters: &Counters) -> Result<Lane> {
+        let introduction = Introduction::read_from_bytes(&theirs.bytes).ok();
+        let (Some(introduction), Ok([ring, doorbell, bell, channel])) =
+            (introduction, <[_; 4]>::try_from(theirs.descriptors))
+        else {
+            return Err(Error::Protocol("its shared memory parameters are malformed"));
+        };
+        let button = introduction.button.get() as usize;
+        let door = Door { doorbell: Placed::open(&doorbell)?, button, bell: Bell::adopt(bell)? };
+        let space = self.pid.map(|pid| AddressSpace::new(pid, introduction.pledge_address.get() as usize));
+        counters.add(Counter::Fallbacks, u64::from(space.is_none()));
+        Ok(Lane {
+            peer,
+            wire: Wire::new(Writer::new(self.ring), Reader::new(Placed::open(&ring)?), door, counters.clone()),
+            chunks: Chunks::new(self.channel, channel, counters.clone()),
+            exports: Exports::default(),
+            imports: Imports::new(peer, space),
+            rosters: [false; ROSTERS],
+            empty_polls: 0,
+            urgent: false,
+            hung_up: false,
+        })
+    }
+}
+
+pub(crate) struct Lane {
+    pub(crate) peer: Peer,
+    pub(crate) wire: Wire,
+    pub(crate) chunks: Chunks,
+    pub(crate) exports: Exports,
+    pub(crate) imports: Imports,
+    /// Which of the link's rosters it is on.
+    pub(crate) rosters: [bool; ROSTERS],
+    pub(crate) empty_polls: u32,
+    /// The next write is an offer, which gains nothing from waiting for a batch.
+    pub(crate) urgent: bool,
+    pub(crate) hung_up: bool,
+}
+
+impl Lane {
+    pub(crate) fn on_note(&mut self, note: [u8; INLINE], attachment: &[u8]) -> Result<()> {
+        match Note::decode(note).ok_or(Error::Protocol("a note is malformed"))? {
+            Note::Pull(leg) => self.exports.on_pull(leg)?,
+            Note::Piece(serial) => self.imports.on_piece(serial, attachment),
+            Note::Help(leg, spot) => self.exports.on_help(leg, spot, &mut self.wire, &mut self.chunks)?,
+            Note::Helped(serial) => self.imports.on_helped(serial),
+            Note::Retire(chunk) => self.chunks.unmap(chunk),
+        }
+        Ok(())
+    }
+
+    /// Returns whether any bytes moved.
+    pub(crate) fn work(&mut self, events: &mut VecDeque<Event>) -> bool {
+        self.wire.send_unsent();
+        self.exports.relay(&mut self.wire) | self.imports.advance(&mut self.wire, &mut self.chunks, events)
+    }
+
+    pub(crate) fn has_work(&self) -> bool {
+        self.wire.has_unsent() || self.exports.is_relaying() || !self.imports.is_empty()
+    }
+
+    pub(crate) fn announce_retirements(&mut self) {
+        for chunk in self.chunks.retired() {
+            self.wire.send(Note::Retire(chunk));
+        }
+    }
+
+    /// Ends every transfer.
+    pub(crate) fn abandon(mut self, events: &mut VecDeque<Event>) {
+        self.wire.flush();
+        // Before any buffer can change, a peer that is reading it across is bound to see that its copy is void.
+        self.wire.writer.ring().flags().pledge.store(0, Ordering::Relaxed);
+        fence(Ordering::SeqCst);
+        let peer = self.peer;
+        events.extend(self.exports.abandon().map(|(id, payload)| Event::Returned { peer, id, payload }));
+        events.extend(self.imports.abandon());
+    }
+}

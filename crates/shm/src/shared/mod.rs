@@ -1,0 +1,10 @@
+//! The structures that two processes both map, and the rules for touching them.
+//!
+//! `ring` and `doorbell` take all their primitives from `memory`. The model checker's test includes the same two files
+//! beside a `memory` of its own.
+
+#![expect(unsafe_code, reason = "memory that another process also uses")]
+
+pub(crate) mod doorbell;
+pub(crate) mod memory;
+pub(crate) mod ring;
