@@ -1,0 +1,174 @@
+//! Two endpoints that run benchmarks together. The leader asks, in lines of text, and the follower obeys.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use nearwire_core::{Address, Done, Endpoint, Error, Handler, Message, Offer, Operations};
+use nearwire_core::{Payload, PayloadMut, Peer, Result, Token, from_fn};
+
+use crate::workload::Rig;
+use crate::{check, msg_comm};
+
+/// The tag of the session's own messages. No benchmark uses it.
+const TALK: u64 = u64::MAX;
+const FAILED: &str = "failed: ";
+const LEAVING: Duration = Duration::from_secs(10);
+
+/// One end of a connection on which benchmarks run.
+#[derive(Debug)]
+pub struct Session<E> {
+    pub(crate) endpoint: E,
+    pub(crate) peer: Peer,
+    heard: VecDeque<String>,
+    /// The buffers of the last cell that was timed.
+    pub(crate) rig: Option<Rig>,
+}
+
+impl<E: Endpoint> Session<E> {
+    /// Leads the follower at `address`.
+    pub fn lead(mut endpoint: E, address: &Address) -> Result<Self> {
+        let peer = endpoint.connect(address)?;
+        let mut session = Self { endpoint, peer, heard: VecDeque::new(), rig: None };
+        session.ask("hello")?;
+        Ok(session)
+    }
+
+    /// Follows the first leader that connects, until it leaves. The leader hears of any failure too.
+    pub fn follow(mut endpoint: E) -> Result<()> {
+        let mut first = None;
+        let (peer, hello) = loop {
+            let mut listen = from_fn(|_, message| {
+                first = Some((message.from, text(&message)));
+                Ok(())
+            });
+            endpoint.wait(&mut listen, None)?;
+            if let Some(first) = first.take() {
+                break first;
+            }
+        };
+        let mut session = Self { endpoint, peer, heard: [hello].into(), rig: None };
+        let result = session.obey();
+        if let Err(error) = &result {
+            // The connection itself may be what failed.
+            let _ = session.say(&format!("{FAILED}{error}"));
+        }
+        result
+    }
+
+    fn obey(&mut self) -> Result<()> {
+        loop {
+            let request = self.hear()?;
+            let (verb, rest) = request.split_once(' ').unwrap_or((&request, ""));
+            match verb {
+                "hello" => self.say("ready")?,
+                "round" => self.follow_round(rest)?,
+                "msg_comm" => msg_comm::follow(self, rest)?,
+                "check" => check::follow(self, rest)?,
+                "bye" => return self.say("bye"),
+                _ => return Err(unexpected(&request)),
+            }
+        }
+    }
+
+    /// Lets the follower go, and closes the endpoint.
+    pub fn finish(mut self) -> Result<()> {
+        self.ask("bye")?;
+        self.endpoint.shutdown(&mut from_fn(|_, _| Ok(())), LEAVING)
+    }
+
+    /// The endpoint, for a look at its counters.
+    pub fn endpoint(&self) -> &E {
+        &self.endpoint
+    }
+
+    pub(crate) fn ask(&mut self, request: &str) -> Result<String> {
+        self.say(request)?;
+        self.hear()
+    }
+
+    pub(crate) fn say(&mut self, line: &str) -> Result<()> {
+        loop {
+            match self.endpoint.send(self.peer, TALK, line.as_bytes()) {
+                Err(Error::NoRoom(_)) => self.wait(&mut from_fn(|_, _| Ok(())), None)?,
+                sent => return sent,
+            };
+        }
+    }
+
+    pub(crate) fn hear(&mut self) -> Result<String> {
+        self.listen_with(&mut from_fn(|_, _| Err(unexpected("a stray message"))))
+    }
+
+    /// Runs `handler` until the other end says something.
+    pub(crate) fn listen_with(&mut self, handler: &mut impl Handler) -> Result<String> {
+        loop {
+            match self.heard.pop_front() {
+                Some(line) => return Ok(line),
+                None => self.wait(handler, None)?,
+            };
+        }
+    }
+
+    /// Like [`Endpoint::wait`], but keeps the session's own messages from `handler`.
+    #[inline]
+    pub(crate) fn wait(&mut self, handler: &mut impl Handler, limit: Option<Duration>) -> Result<usize> {
+        self.endpoint.wait(&mut Filter { handler, heard: &mut self.heard }, limit)
+    }
+}
+
+pub(crate) fn unexpected(what: &str) -> Error {
+    Error::other(format!("the other end sent {what:?}, which this end did not expect: are both the same version?"))
+}
+
+fn text(message: &[u8]) -> String {
+    String::from_utf8_lossy(message).into_owned()
+}
+
+struct Filter<'a, H> {
+    handler: &'a mut H,
+    heard: &'a mut VecDeque<String>,
+}
+
+impl<H> Filter<'_, H> {
+    #[cold]
+    fn overhear(&mut self, message: &[u8]) -> Result<()> {
+        let line = text(message);
+        if let Some(reason) = line.strip_prefix(FAILED) {
+            return Err(Error::other(format!("the other end failed: {reason}")));
+        }
+        self.heard.push_back(line);
+        Ok(())
+    }
+}
+
+impl<H: Handler> Handler for Filter<'_, H> {
+    #[inline]
+    fn on_recv(&mut self, ops: &mut impl Operations, message: Message<'_>) -> Result<()> {
+        if message.tag == TALK { self.overhear(&message) } else { self.handler.on_recv(ops, message) }
+    }
+
+    fn on_offer(&mut self, ops: &mut impl Operations, offer: Offer) -> Result<()> {
+        self.handler.on_offer(ops, offer)
+    }
+
+    fn on_send(&mut self, ops: &mut impl Operations, token: Token, done: Done<Payload>) -> Result<()> {
+        self.handler.on_send(ops, token, done)
+    }
+
+    fn on_landed(&mut self, ops: &mut impl Operations, token: Token, done: Done<PayloadMut>) -> Result<()> {
+        self.handler.on_landed(ops, token, done)
+    }
+
+    fn on_flush(&mut self, ops: &mut impl Operations, token: Token, peer: Peer, result: Result<()>) -> Result<()> {
+        self.handler.on_flush(ops, token, peer, result)
+    }
+
+    fn on_room(&mut self, ops: &mut impl Operations, peer: Peer) -> Result<()> {
+        self.handler.on_room(ops, peer)
+    }
+
+    fn on_close(&mut self, _: &mut impl Operations, peer: Peer, result: Result<()>) -> Result<()> {
+        // The follower's last line may come in the same turn as its close.
+        result.and_then(|()| if self.heard.is_empty() { Err(Error::Closed(peer)) } else { Ok(()) })
+    }
+}

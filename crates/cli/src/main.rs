@@ -1,0 +1,74 @@
+//! The `nearwire` command.
+
+#![forbid(unsafe_code)]
+
+mod bench;
+mod check;
+mod info;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use nearwire::Transport;
+
+/// Benchmarks, checks and inspects nearwire's transports.
+#[derive(Parser)]
+#[command(name = "nearwire", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the msg_comm suite between two processes, on every transport that works here
+    Bench(bench::Arguments),
+    /// Send random traffic of every kind both ways, and verify every byte
+    Check(check::Arguments),
+    /// Say which transports and mechanisms work here, and what to do about those that do not
+    Info,
+}
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever was reading, such as `head`, has had enough.
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) => {
+            ExitCode::FAILURE
+        }
+        Err(error) => {
+            eprintln!("nearwire: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> Result<()> {
+    if nearwire_bench::partner::serve_if_asked(nearwire::open)? {
+        return Ok(());
+    }
+    let out: &mut dyn Write = &mut io::stdout();
+    match Arguments::parse().command {
+        Command::Bench(arguments) => bench::run(&arguments, out),
+        Command::Check(arguments) => check::run(&arguments, out),
+        Command::Info => info::run(out),
+    }
+}
+
+/// The transport that was asked for, or else all that work here. Says on standard error why the others do not.
+fn chosen_or_working(chosen: Option<Transport>) -> Result<Vec<Transport>> {
+    if let Some(transport) = chosen {
+        return Ok(vec![transport]);
+    }
+    let mut working = Vec::new();
+    for transport in nearwire::transports() {
+        match nearwire::probe(transport)?.swap_remove(0).outcome {
+            Ok(_) => working.push(transport),
+            Err(reason) => eprintln!("nearwire: leaving out {transport}: {reason}"),
+        }
+    }
+    anyhow::ensure!(!working.is_empty(), "no transport works here");
+    Ok(working)
+}

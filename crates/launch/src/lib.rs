@@ -1,0 +1,28 @@
+//! Starts, pins and reaps the local ranks of a job.
+//!
+//! A [`Job`] has a fresh key, which its ranks find in their environment. Each [`Rank`] has a [`Channel`] to the process
+//! that started it, on which the two can exchange addresses.
+//!
+//! ```
+//! use std::process::Command;
+//!
+//! use nearwire_launch::Job;
+//!
+//! // A real rank would be a program that calls `nearwire_launch::parent()`.
+//! let mut command = Command::new("sh");
+//! command.args(["-c", r#"read word && echo "$word from rank $NEARWIRE_RANK" >&0"#]);
+//!
+//! let mut rank = Job::new()?.spawn(1, command, None)?;
+//! rank.channel().send("hello")?;
+//! assert_eq!(rank.channel().receive()?, "hello from rank 1");
+//! rank.join()?;
+//! # Ok::<(), nearwire_core::Error>(())
+//! ```
+
+mod channel;
+mod cores;
+mod job;
+
+pub use channel::Channel;
+pub use cores::Core;
+pub use job::{Job, Parent, Rank, parent};

@@ -1,0 +1,76 @@
+//! Zero-copy messaging behind one endpoint type, with the transport chosen by name or URL when the program runs.
+//!
+//! ```
+//! use nearwire::{Config, Endpoint, Operations, from_fn};
+//!
+//! let mut endpoint = nearwire::open(&Config::transport("shm"))?; // or &Config::listen("shm://ticks")?
+//! let itself = endpoint.connect(&endpoint.address().clone())?;
+//! endpoint.send(itself, 7, b"hello")?;
+//!
+//! let mut heard = None;
+//! while heard.is_none() {
+//!     let mut listen = from_fn(|_ops, message| Ok(heard = Some(message.to_vec())));
+//!     endpoint.wait(&mut listen, None)?;
+//! }
+//! assert_eq!(heard.unwrap(), b"hello");
+//! # Ok::<(), nearwire::Error>(())
+//! ```
+//!
+//! Start with [`Endpoint`], [`Operations`] and [`Handler`]. Each transport is a cargo feature. A program that needs only
+//! one can depend on that transport's crate instead, which has the same API.
+
+#![forbid(unsafe_code)]
+
+#[cfg(not(feature = "shm"))]
+compile_error!("enable at least one transport feature: shm");
+
+mod any;
+
+pub use any::AnyEndpoint;
+use any::Kind;
+pub use nearwire_core::api::*;
+
+struct Entry {
+    transport: Transport,
+    open: fn(&Config) -> Result<Kind>,
+    probe: fn() -> Vec<Probe>,
+}
+
+const ENTRIES: &[Entry] = &[
+    #[cfg(feature = "shm")]
+    Entry {
+        transport: Transport::SHM,
+        open: |config| nearwire_shm::open(config).map(Kind::Shm),
+        probe: nearwire_shm::probe,
+    },
+];
+
+/// The transports in this build, the fastest first.
+pub fn transports() -> impl Iterator<Item = Transport> {
+    ENTRIES.iter().map(|entry| entry.transport)
+}
+
+/// The transport with this name, in any letter case.
+pub fn transport(name: &str) -> Result<Transport> {
+    entry(&Config::transport(name)).map(|entry| entry.transport)
+}
+
+/// Opens an endpoint on the transport that `config` names, or on the fastest if it names none.
+pub fn open(config: &Config) -> Result<AnyEndpoint> {
+    (entry(config)?.open)(config).map(AnyEndpoint)
+}
+
+/// Tries each mechanism of a transport. The transport works here if the first does.
+pub fn probe(transport: Transport) -> Result<Vec<Probe>> {
+    entry(&Config::transport(transport.name())).map(|entry| (entry.probe)())
+}
+
+fn entry(config: &Config) -> Result<&'static Entry> {
+    ENTRIES.iter().find(|entry| config.allows(entry.transport)).ok_or_else(|| {
+        let (name, known) = (config.transport.as_deref().unwrap_or_default(), transports().map(Transport::name));
+        Error::invalid(format_args!(
+            "there is no transport {name:?}: this build has {}",
+            Vec::from_iter(known).join(", ")
+        ))
+    })
+}

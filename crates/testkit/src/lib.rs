@@ -1,0 +1,1 @@
+//! A conformance suite and a simulated link for nearwire transports.
