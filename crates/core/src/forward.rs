@@ -34,7 +34,7 @@ macro_rules! forward_operations {
         }
     };
     ($with:ident: $(fn $name:ident($($argument:ident: $type:ty),*) -> $returns:ty;)*) => {$(
-        #[inline]
+        #[inline(always)]
         fn $name(&mut self, $($argument: $type),*) -> $returns {
             $with!(self, inner => inner.$name($($argument),*))
         }

@@ -32,9 +32,9 @@ pub trait Link {
     /// Completes the connection with what the other side's `prepare` returned.
     fn establish(&mut self, peer: Peer, theirs: Parameters) -> Result<Limits>;
 
-    /// Appends `len` bytes to the stream, written in place by `fill`; or hands `fill` back, if there is no room now or
-    /// `len` exceeds [`Limits::largest_write`]. If `fill` panics, nothing is appended.
-    fn write<F: FnOnce(&mut [u8])>(&mut self, peer: Peer, len: usize, fill: F) -> Result<(), F>;
+    /// Room for the next `len` bytes of the stream, unless there is none now or `len` exceeds
+    /// [`Limits::largest_write`].
+    fn reserve(&mut self, peer: Peer, len: usize) -> Option<impl Space>;
 
     /// Sends all that was written, to every peer.
     fn flush(&mut self);
@@ -81,6 +81,12 @@ pub trait Link {
     fn arm(&mut self) -> Sleep;
 }
 
+/// Room at the end of a stream.
+pub trait Space {
+    /// Has `fill` write the bytes in place, and appends them unless it panics.
+    fn write(self, fill: impl FnOnce(&mut [u8]));
+}
+
 /// How two sides met.
 #[derive(Clone, Copy, Debug)]
 pub enum Meeting<'a> {
@@ -109,7 +115,7 @@ impl Parameters {
 /// What a link can do on one connection.
 #[derive(Clone, Debug)]
 pub struct Limits {
-    /// The longest [`write`](Link::write) that can succeed. Longer messages are copied and written in pieces.
+    /// The longest [`reserve`](Link::reserve) that can succeed. Longer messages are copied and written in pieces.
     pub largest_write: usize,
     /// A cap on the connection's window, beyond which messages would only queue. Both sides must state the same.
     pub window: usize,

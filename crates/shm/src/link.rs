@@ -10,7 +10,7 @@ use std::ptr::NonNull;
 use nearwire_core::stats::Counters;
 use nearwire_core::sys::{Bell, Descriptor};
 use nearwire_core::{Error, Payload, PayloadMut, Peer, Result, Stats, Transport, pool};
-use nearwire_engine::link::{Event, Limits, Link, Meeting, Parameters, Sleep, Source, Ticket, TransferId};
+use nearwire_engine::link::{Event, Limits, Link, Meeting, Parameters, Sleep, Source, Space, Ticket, TransferId};
 use rustc_hash::FxHashMap;
 
 use crate::bulk::Whereabouts;
@@ -20,6 +20,7 @@ use crate::roster::{Lanes, Roster};
 use crate::shared::doorbell::{BUTTONS, Doorbell};
 use crate::shared::memory::Placed;
 use crate::shared::ring::{LARGEST, Record, Ring};
+use crate::wire::Reserved;
 
 /// What fits a ring for certain, so that a sender within its window is not made to queue.
 const WINDOW: usize = 160 << 10;
@@ -104,6 +105,17 @@ impl ShmLink {
         });
     }
 
+    #[inline(never)]
+    fn open_batch(&mut self, index: usize, len: usize) -> bool {
+        let Some(lane) = self.lanes.enrol(Roster::Unflushed, index) else { return false };
+        let opened = lane.wire.writer.open(len, std::mem::take(&mut lane.urgent));
+        if !opened {
+            lane.wire.refuse(len);
+            self.lanes.enrol(Roster::Stalled, index);
+        }
+        opened
+    }
+
     #[inline]
     fn release(&mut self, index: usize) {
         if self.lanes.get(index).is_some_and(|lane| lane.wire.reader.release()) {
@@ -130,7 +142,7 @@ impl ShmLink {
     fn on_quiet(&mut self, index: usize) {
         let alone = self.lanes.on(Roster::Polled).len() == 1;
         let Some(lane) = self.lanes.get(index) else { return };
-        lane.empty_polls = 0;
+        (lane.empty_polls, lane.wire.volleying) = (0, false);
         if lane.hung_up {
             self.events.push_back(Event::Ended(lane.peer));
         } else if alone || !lane.wire.reader.park() {
@@ -179,20 +191,12 @@ impl Link for ShmLink {
         Ok(Limits { largest_write: LARGEST, window: WINDOW, lend_from: LEND_FROM, counters: self.counters.clone() })
     }
 
-    #[inline]
-    fn write<F: FnOnce(&mut [u8])>(&mut self, peer: Peer, len: usize, fill: F) -> Result<(), F> {
-        let Some(lane) = self.lanes.enrol(Roster::Unflushed, peer.index()) else { return Err(fill) };
-        if let Err(fill) = lane.wire.writer.write(len, fill) {
-            lane.wire.refuse(len);
-            self.lanes.enrol(Roster::Stalled, peer.index());
-            return Err(fill);
+    #[inline(always)]
+    fn reserve(&mut self, peer: Peer, len: usize) -> Option<impl Space> {
+        if !self.lanes.get(peer.index())?.wire.writer.fits(len) && !self.open_batch(peer.index(), len) {
+            return None;
         }
-        if lane.urgent {
-            lane.urgent = false;
-            lane.wire.writer.publish();
-            lane.wire.tell_peer();
-        }
-        Ok(())
+        Some(Reserved(&mut self.lanes.get(peer.index())?.wire, len))
     }
 
     #[inline]
@@ -227,6 +231,9 @@ impl Link for ShmLink {
             let index = *polled.get(at)?;
             let lane = self.lanes.get(index)?;
             self.turn = at + 1;
+            if lane.wire.volleying {
+                lane.wire.writer.reclaim_slot();
+            }
             let Some(record) = lane.wire.reader.read() else {
                 lane.empty_polls += 1;
                 if lane.empty_polls > PATIENCE || lane.hung_up {
@@ -235,7 +242,7 @@ impl Link for ShmLink {
                 unpolled -= 1;
                 continue;
             };
-            lane.empty_polls = 0;
+            (lane.empty_polls, lane.wire.volleying) = (0, false);
             let Record::Batch(bytes) = record else {
                 self.on_record(index, record);
                 notes += 1;
@@ -253,6 +260,7 @@ impl Link for ShmLink {
 
     fn expose(&mut self, peer: Peer, id: TransferId, payload: Payload) -> Ticket {
         let lane = self.lanes.get(peer.index()).expect("the engine establishes first");
+        lane.wire.writer.publish();
         lane.urgent = true;
         lane.exports.expose(id, payload, &mut lane.chunks)
     }

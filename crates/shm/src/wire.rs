@@ -7,6 +7,8 @@ use nearwire_core::Counter;
 use nearwire_core::stats::Counters;
 use nearwire_core::sys::Bell;
 
+use nearwire_engine::link::Space;
+
 use crate::note::Note;
 use crate::shared::doorbell::Doorbell;
 use crate::shared::memory::Placed;
@@ -23,6 +25,8 @@ pub(crate) struct Wire {
     pub(crate) writer: Writer,
     pub(crate) reader: Reader,
     pub(crate) counters: Counters,
+    /// This side has sent one lone write, and nothing has come since. So it may be taking turns with the peer.
+    pub(crate) volleying: bool,
     door: Door,
     /// Notes that found the ring full.
     unsent: VecDeque<Note>,
@@ -34,7 +38,22 @@ pub(crate) struct Wire {
 
 impl Wire {
     pub(crate) fn new(writer: Writer, reader: Reader, door: Door, counters: Counters) -> Self {
-        Self { writer, reader, counters, door, unsent: VecDeque::new(), refused: None, stalled: false }
+        Self {
+            writer,
+            reader,
+            counters,
+            volleying: false,
+            door,
+            unsent: VecDeque::new(),
+            refused: None,
+            stalled: false,
+        }
+    }
+
+    #[inline(never)]
+    fn publish(&mut self) {
+        self.writer.publish();
+        self.tell_peer();
     }
 
     #[cold]
@@ -49,7 +68,7 @@ impl Wire {
         if sent {
             self.tell_peer()
         } else {
-            self.refuse(attachment.len().max(1))
+            self.refuse(attachment.len())
         }
         sent
     }
@@ -75,6 +94,7 @@ impl Wire {
     pub(crate) fn flush(&mut self) {
         self.writer.publish();
         let (records, with_data) = self.writer.take_tally();
+        self.volleying |= records > 0 && self.writer.is_lone();
         self.stalled &= records == 0;
         self.counters.add(Counter::Headers, records);
         self.counters.add(Counter::DataBuffers, with_data);
@@ -105,5 +125,17 @@ impl Wire {
     /// Asks for the doorbell when a refused write would fit. Returns false if it does now.
     pub(crate) fn park_writer(&mut self) -> bool {
         self.refused.take().is_none_or(|len| self.writer.park(len))
+    }
+}
+
+/// Bytes that are known to fit the open batch.
+pub(crate) struct Reserved<'a>(pub(crate) &'a mut Wire, pub(crate) usize);
+
+impl Space for Reserved<'_> {
+    #[inline(always)]
+    fn write(self, fill: impl FnOnce(&mut [u8])) {
+        if self.0.writer.write(self.1, fill) {
+            self.0.publish();
+        }
     }
 }

@@ -9,8 +9,6 @@ use super::report::Report;
 use super::suite::{self, BARRIER, Options, Step, Test};
 use crate::pattern;
 
-/// Runs of each test before its first sample.
-const WARM_UPS: usize = 3;
 /// The length of the first message, in which the ranks compare their options.
 const GREETING: usize = 96;
 
@@ -136,7 +134,7 @@ impl Driver {
 
     /// The results, once the suite is over. Rank 0's are the ones to quote.
     pub fn report(&self) -> Option<Report> {
-        let samples = self.tests.iter().zip(&self.times).map(|(test, times)| (test, &times[WARM_UPS..]));
+        let samples = self.tests.iter().zip(&self.times).map(|(test, times)| (test, &times[test.warm_ups()..]));
         matches!(self.stage, Stage::Finished).then(|| Report::new(samples))
     }
 
@@ -174,8 +172,9 @@ impl Driver {
     }
 
     fn end_run(&mut self, took: Duration) {
-        self.times[self.current].push(took);
-        if self.times[self.current].len() == WARM_UPS + self.tests[self.current].samples {
+        let (test, times) = (&self.tests[self.current], &mut self.times[self.current]);
+        times.push(took);
+        if times.len() == test.warm_ups() + test.samples {
             self.current += 1;
         }
         self.stage = Stage::Barrier;

@@ -103,6 +103,11 @@ impl Test {
         }
     }
 
+    /// Runs before the first sample: enough to touch every page of a transport's buffers.
+    pub(super) fn warm_ups(&self) -> usize {
+        if self.messages() > 1 { 2 } else { 40 }
+    }
+
     /// Step `number` of one run, unless the run is over.
     pub(super) fn step(&self, rank: usize, number: usize) -> Option<Step> {
         let one = (1, self.bytes);

@@ -16,13 +16,6 @@ use crate::protocol::frame::{self, HEADER};
 /// Bounds a turn, so that a flood cannot starve completions, the control sockets or the program's own loop.
 const RUNS_PER_TURN: usize = 32;
 
-/// How far the run in the inbox has been read.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Cursor {
-    peer: Peer,
-    at: usize,
-}
-
 /// What must be done after the callback that is running.
 #[derive(Debug)]
 pub(super) enum Sequel<V> {
@@ -61,9 +54,11 @@ impl<L: Link> Engine<L> {
         }
         let mut runs = 0;
         while runs < RUNS_PER_TURN {
-            let fresh = || self.hub.link.receive(&mut self.inbox).map(|peer| Cursor { peer, at: 0 });
-            let Some(cursor) = self.cursor.or_else(fresh) else { break };
-            self.read_run(cursor, handler)?;
+            if self.run_of.is_none() {
+                (self.run_of, self.run_read) = (self.hub.link.receive(&mut self.inbox), 0);
+            }
+            let Some(peer) = self.run_of else { break };
+            self.read_run(peer, handler)?;
             runs += 1;
         }
         let moved = self.hub.link.poll();
@@ -77,7 +72,8 @@ impl<L: Link> Engine<L> {
     }
 
     #[inline]
-    fn read_run(&mut self, Cursor { peer, mut at }: Cursor, handler: &mut impl Handler) -> Result<()> {
+    fn read_run(&mut self, peer: Peer, handler: &mut impl Handler) -> Result<()> {
+        let mut at = self.run_read;
         loop {
             let run = self.inbox.as_ref();
             while let Some((envelope, bytes)) = frame::whole_message(&run[at..])
@@ -87,19 +83,19 @@ impl<L: Link> Engine<L> {
                 connection.receipts.consume(frame::size(envelope.len));
                 connection.limits.counters.received(envelope.class, envelope.len);
                 at += frame::size(envelope.len);
-                self.cursor = Some(Cursor { peer, at });
+                self.run_read = at;
                 self.callbacks += 1;
                 handler.on_recv(&mut self.hub, Message::new(peer, envelope.tag, bytes, None))?;
             }
             if at == run.len() {
-                self.cursor = None;
+                self.run_of = None;
                 self.hub.give_credit(peer);
                 return Ok(());
             }
             let mut rest = &run[at..];
             let queued = self.hub.take_frame(peer, &mut rest);
             at = run.len() - rest.len();
-            self.cursor = Some(Cursor { peer, at });
+            self.run_read = at;
             if queued {
                 self.serve(peer, handler)?;
             }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use nearwire_core::provider::copy;
 use nearwire_core::sys::Origin;
 use nearwire_core::{
     Address, Buffer, Class, Config, Counter, Done, Error, Offer, Operations, Payload, PayloadMut, Peer, PeerInfo,
@@ -94,12 +95,12 @@ impl<L: Link> Operations for Hub<L> {
         self.dial(to)
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, to: Peer, tag: u64, bytes: &[u8]) -> Result<()> {
-        self.send_small(to, tag, bytes.len(), |body| nearwire_core::provider::copy(body, bytes))
+        self.send_small(to, tag, bytes.len(), move |body| copy(body, bytes))
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_with(&mut self, to: Peer, tag: u64, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
         self.send_small(to, tag, len, fill)
     }

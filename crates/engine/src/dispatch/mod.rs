@@ -16,32 +16,36 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use callbacks::{Cursor, Sequel};
+use callbacks::Sequel;
 use hub::Hub;
 use mailbox::Mailbox;
 use nearwire_core::provider::forward_operations;
 use nearwire_core::{
-    Address, Config, Counter, Endpoint, Error, Handler, Operations, Result, Stats, Transport, Waker, from_fn,
+    Address, Config, Counter, Endpoint, Error, Handler, Operations, Peer, Result, Stats, Transport, Waker, from_fn,
 };
 use patience::{Patience, SPIN};
 
 use crate::control::Control;
 use crate::link::{Link, Sleep};
 
-/// A busy or spinning endpoint looks at a clock once in this many turns.
-const TURNS_PER_LOOK: u32 = 32;
+/// A busy endpoint looks at the coarse clock once in this many calls.
+const CALLS_PER_LOOK: u32 = 16;
+/// A spinning one looks at the fine clock once in this many turns, which is a microsecond or two on shared memory.
+const TURNS_PER_LOOK: u32 = 256;
 
 /// An [`Endpoint`] over any [`Link`].
 pub struct Engine<L: Link> {
     hub: Hub<L>,
     // What a callback borrows from is outside the hub, which the callback borrows too.
     inbox: L::Inbox,
-    cursor: Option<Cursor>,
+    /// Whose run is in the inbox, and how much of it has been read.
+    run_of: Option<Peer>,
+    run_read: usize,
     sequel: Option<Sequel<L::View>>,
     mailbox: Arc<Mailbox>,
     /// How many the current call has run.
     callbacks: usize,
-    /// Turns until the next look at the control sockets.
+    /// Calls until the next look at the control sockets.
     countdown: u32,
     /// The descriptor may have fired, and stays readable until the control sockets are polled.
     armed: bool,
@@ -61,7 +65,8 @@ impl<L: Link> Engine<L> {
             mailbox: Arc::clone(&hub.mailbox),
             hub,
             inbox: L::Inbox::default(),
-            cursor: None,
+            run_of: None,
+            run_read: 0,
             sequel: None,
             callbacks: 0,
             countdown: 0,
@@ -72,20 +77,22 @@ impl<L: Link> Engine<L> {
         })
     }
 
-    /// One turn, after a look at the control sockets if it is time. Returns whether the link moved anything.
+    /// What `progress` and `wait` start with.
     #[inline]
-    fn step(&mut self, handler: &mut impl Handler) -> Result<bool> {
+    fn enter(&mut self) -> Result<()> {
+        self.hub.origin.check()?;
+        self.callbacks = 0;
         match self.countdown.checked_sub(1) {
             Some(left) => self.countdown = left,
             None => drop(self.look()),
         }
-        self.turn(handler)
+        Ok(())
     }
 
     /// Polls the control sockets if they are due, and says whether they were.
     #[inline(never)]
     fn look(&mut self) -> bool {
-        self.countdown = TURNS_PER_LOOK;
+        self.countdown = CALLS_PER_LOOK;
         let due = std::mem::take(&mut self.armed) || self.hub.control.is_due();
         if due {
             self.hub.poll_control();
@@ -96,7 +103,7 @@ impl<L: Link> Engine<L> {
     /// Prepares for a sleep. Returns false if there is work.
     fn prepare_sleep(&mut self) -> bool {
         self.hub.push();
-        if self.cursor.is_some() || self.sequel.is_some() || !self.hub.notices.is_empty() || !self.mailbox.arm() {
+        if self.run_of.is_some() || self.sequel.is_some() || !self.hub.notices.is_empty() || !self.mailbox.arm() {
             return false;
         }
         match self.hub.link.arm() {
@@ -108,13 +115,27 @@ impl<L: Link> Engine<L> {
         true
     }
 
-    #[cold]
-    fn sleep(&mut self, limit: Option<Duration>) {
-        if self.prepare_sleep() {
+    /// Reads the clock for a `wait`, and sleeps if spinning is over. Returns whether `limit` has passed since `start`.
+    #[inline(never)]
+    fn pass_time(&mut self, silence: &mut Silence, limit: Option<Duration>, start: &mut Option<Instant>) -> bool {
+        let now = Instant::now();
+        let left = limit.map(|limit| limit.saturating_sub(now - *start.get_or_insert(now)));
+        if left.is_some_and(|left| left.is_zero()) {
+            return true;
+        }
+        if let Silence::Spinning(_, since) = silence
+            && now - *since.get_or_insert(now) > SPIN
+        {
+            self.patience.wasted();
+            *silence = Silence::Sleeping;
+        }
+        if matches!(silence, Silence::Sleeping) && self.prepare_sleep() {
             self.hub.link.counters().add(Counter::Sleeps, 1);
             self.hub.link.counters().add(Counter::SystemCalls, 1);
-            self.hub.control.sleep(limit);
+            self.hub.control.sleep(left);
         }
+        self.look();
+        false
     }
 
     /// Closes every connection, and returns when all are over.
@@ -153,11 +174,10 @@ impl<L: Link> Endpoint for Engine<L> {
 
     #[inline]
     fn progress(&mut self, handler: &mut impl Handler) -> Result<usize> {
-        self.hub.origin.check()?;
-        self.callbacks = 0;
+        self.enter()?;
         let mut looked = false;
         // A turn that finds nothing has time for the control sockets, and another reports what they had.
-        while !self.step(handler)? && self.callbacks == 0 && !looked && self.look() {
+        while !self.turn(handler)? && self.callbacks == 0 && !looked && self.look() {
             looked = true;
         }
         Ok(self.callbacks)
@@ -165,11 +185,10 @@ impl<L: Link> Endpoint for Engine<L> {
 
     #[inline]
     fn wait(&mut self, handler: &mut impl Handler, limit: Option<Duration>) -> Result<usize> {
-        self.hub.origin.check()?;
-        self.callbacks = 0;
+        self.enter()?;
         let (mut silence, mut start) = (Silence::Broken, None);
         loop {
-            let moved = self.step(handler)?;
+            let moved = self.turn(handler)?;
             if (moved || self.callbacks > 0) && matches!(silence, Silence::Spinning(..)) {
                 self.patience.paid();
             }
@@ -178,29 +197,21 @@ impl<L: Link> Endpoint for Engine<L> {
             }
             silence = match silence {
                 _ if moved => Silence::Broken,
-                Silence::Broken if self.patience.should_spin() => Silence::Spinning(0, None),
+                Silence::Broken if self.patience.should_spin() => Silence::Spinning(1, None),
                 Silence::Spinning(turns, since) => Silence::Spinning(turns + 1, since),
                 Silence::Broken | Silence::Sleeping => Silence::Sleeping,
             };
-            // A reply that comes within a microsecond or so costs no clock read.
-            match silence {
-                Silence::Broken if limit.is_none() => continue,
-                Silence::Spinning(turns, _) if turns % TURNS_PER_LOOK != TURNS_PER_LOOK - 1 => continue,
-                _ => {}
+            // A reply that comes soon costs no clock read.
+            let soon = match silence {
+                Silence::Broken => limit.is_none(),
+                Silence::Spinning(turns, _) => turns % TURNS_PER_LOOK != 0 && limit.is_none_or(|limit| limit >= SPIN),
+                Silence::Sleeping => false,
+            };
+            if moved {
+                self.enter()?;
             }
-            let now = Instant::now();
-            let left = limit.map(|limit| limit.saturating_sub(now - *start.get_or_insert(now)));
-            if left.is_some_and(|left| left.is_zero()) {
+            if !soon && self.pass_time(&mut silence, limit, &mut start) {
                 return self.progress(handler);
-            }
-            if let Silence::Spinning(_, since) = &mut silence
-                && now - *since.get_or_insert(now) > SPIN
-            {
-                self.patience.wasted();
-                silence = Silence::Sleeping;
-            }
-            if matches!(silence, Silence::Sleeping) {
-                self.sleep(left);
             }
         }
     }

@@ -6,42 +6,42 @@ use zerocopy::IntoBytes;
 
 use super::connection::{Connection, EarlyOffer, Phase};
 use super::hub::{Hub, Notice};
-use crate::link::{Link, Ticket, TransferId};
+use crate::link::{Link, Space, Ticket, TransferId};
 use crate::protocol::Violation;
 use crate::protocol::credit::OFFER_COST;
 use crate::protocol::frame::{self, Envelope, Header, OfferFrame, Outcome, Signal};
 
 impl<L: Link> Hub<L> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn send_small(&mut self, to: Peer, tag: u64, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
         let envelope = Envelope { tag, len, class: self.class };
-        let mut write = move |frame: &mut [u8]| frame::write_message(frame, envelope, fill);
         if let Some(connection) = self.connections.get_mut(to)
             && len <= MAX_SEND
             && connection.writes_through()
             && connection.farewell.may_send()
             && connection.credits.has_room()
             && !self.origin.is_inherited()
+            && let Some(space) = self.link.reserve(to, frame::size(len))
         {
-            let Err(unwritten) = self.link.write(to, frame::size(len), write) else {
-                connection.credits.spend(frame::size(len));
-                connection.limits.counters.sent(envelope.class, Path::Inline, len);
-                return Ok(());
-            };
-            write = unwritten;
+            space.write(|frame| frame::write_message(frame, envelope, fill));
+            connection.credits.spend(frame::size(len));
+            connection.limits.counters.sent(envelope.class, Path::Inline, len);
+            return Ok(());
         }
-        self.queue_small(to, envelope, write)
+        self.queue_small(to, tag, len, fill)
     }
 
     #[cold]
     #[inline(never)]
-    fn queue_small(&mut self, to: Peer, envelope: Envelope, write: impl FnOnce(&mut [u8])) -> Result<()> {
-        let Envelope { len, class, .. } = envelope;
+    fn queue_small(&mut self, to: Peer, tag: u64, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
+        let class = self.class;
         if len > MAX_SEND {
             return Err(Error::TooLarge { len, limit: MAX_SEND, name: "MAX_SEND", cure: "use send_owned" });
         }
         let connection = self.admit_send(to)?;
-        connection.backlog.push(frame::size(len), write);
+        connection
+            .backlog
+            .push(frame::size(len), |frame| frame::write_message(frame, Envelope { tag, len, class }, fill));
         connection.credits.spend(frame::size(len));
         connection.limits.counters.sent(class, Path::Copied, len);
         self.wait_on_link(to);
@@ -109,10 +109,13 @@ impl<L: Link> Hub<L> {
     pub(super) fn post(&mut self, peer: Peer, frame: &[u8]) {
         let Some(connection) = self.connections.live(peer) else { return };
         let write = |space: &mut [u8]| space.copy_from_slice(frame);
-        if !connection.writes_through() || self.link.write(peer, frame.len(), write).is_err() {
-            connection.backlog.push(frame.len(), write);
-            self.wait_on_link(peer);
+        if connection.writes_through()
+            && let Some(space) = self.link.reserve(peer, frame.len())
+        {
+            return space.write(write);
         }
+        connection.backlog.push(frame.len(), write);
+        self.wait_on_link(peer);
     }
 
     /// Has every [`push`](Self::push) look at the connection, until the link has all it needs to.
@@ -145,9 +148,8 @@ impl<L: Link> Hub<L> {
         while !connection.backlog.is_empty() {
             let bytes = connection.backlog.bytes();
             let len = bytes.len().min(connection.limits.largest_write);
-            if self.link.write(peer, len, |space| space.copy_from_slice(&bytes[..len])).is_err() {
-                return true;
-            }
+            let Some(space) = self.link.reserve(peer, len) else { return true };
+            space.write(|space| space.copy_from_slice(&bytes[..len]));
             connection.backlog.consume(len);
         }
         if !connection.farewell.is_over() {

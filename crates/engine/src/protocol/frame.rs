@@ -2,7 +2,7 @@
 
 use nearwire_core::stats::Path;
 use nearwire_core::{Class, MAX_SEND};
-use zerocopy::little_endian::{U32, U64};
+use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::Violation;
@@ -34,11 +34,8 @@ mod kind {
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub(crate) struct Header {
-    len: U32,
-    kind: u8,
-    /// A class, or an outcome.
-    detail: u8,
-    reserved: [u8; 2],
+    /// From the bottom: the body's length (32 bits), the kind (8), and a class or an outcome (8).
+    lead: U64,
     /// A tag, a position or a transfer's id.
     word: U64,
 }
@@ -115,18 +112,33 @@ impl Header {
 
     #[inline]
     const fn new(kind: u8, detail: u8, word: u64, len: usize) -> Self {
-        Self { len: U32::new(len as u32), kind, detail, reserved: [0; 2], word: U64::new(word) }
+        Self { lead: U64::new(len as u64 | (kind as u64) << 32 | (detail as u64) << 40), word: U64::new(word) }
+    }
+
+    #[inline]
+    fn len(&self) -> usize {
+        self.lead.get() as u32 as usize
+    }
+
+    #[inline]
+    fn kind(&self) -> u8 {
+        (self.lead.get() >> 32) as u8
+    }
+
+    #[inline]
+    fn detail(&self) -> u8 {
+        (self.lead.get() >> 40) as u8
     }
 
     /// The size of the whole frame.
     pub(crate) fn frame_size(&self) -> Result<usize, Violation> {
-        let len = self.len.get() as usize;
+        let len = self.len();
         if len > MAX_SEND { Err(Violation("a frame is too long")) } else { Ok(size(len)) }
     }
 
     #[inline]
     fn envelope(&self, len: usize) -> Envelope {
-        let class = if self.detail == 0 { Class::PointToPoint } else { Class::Collective };
+        let class = if self.detail() == 0 { Class::PointToPoint } else { Class::Collective };
         Envelope { tag: self.word.get(), len, class }
     }
 }
@@ -168,8 +180,8 @@ pub(crate) fn write_message(frame: &mut [u8], envelope: Envelope, fill: impl FnO
 #[inline]
 pub(crate) fn whole_message(bytes: &[u8]) -> Option<(Envelope, &[u8])> {
     let (header, body) = Header::read_from_prefix(bytes).ok()?;
-    let len = header.len.get() as usize;
-    (header.kind == kind::MESSAGE && len <= MAX_SEND && size(len) <= bytes.len())
+    let len = header.len();
+    (header.kind() == kind::MESSAGE && len <= MAX_SEND && size(len) <= bytes.len())
         .then(|| (header.envelope(len), &body[..len]))
 }
 
@@ -178,8 +190,8 @@ impl Frame {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Violation> {
         const MALFORMED: Violation = Violation("a frame is malformed");
         let (header, _) = Header::read_from_prefix(bytes).map_err(|_| MALFORMED)?;
-        let (len, word) = (header.len.get() as usize, header.word.get());
-        let signal = match (header.kind, len) {
+        let (len, word) = (header.len(), header.word.get());
+        let signal = match (header.kind(), len) {
             (kind::MESSAGE, _) => return Ok(Self::Message(header.envelope(len))),
             (kind::OFFER, _) if size(len) == OFFER => {
                 let (offer, _) = OfferFrame::read_from_prefix(bytes).map_err(|_| MALFORMED)?;
@@ -190,7 +202,7 @@ impl Frame {
             (kind::CREDIT, 0) => Signal::Credit(Position(word)),
             (kind::ASK, 0) => Signal::Ask(Position(word)),
             (kind::FINISH, 0) => {
-                Signal::Finish(TransferId(word), *Outcome::ALL.get(usize::from(header.detail)).ok_or(MALFORMED)?)
+                Signal::Finish(TransferId(word), *Outcome::ALL.get(usize::from(header.detail())).ok_or(MALFORMED)?)
             }
             (kind::RELEASE, 0) => Signal::Release(TransferId(word)),
             (kind::REVOKE, 0) => Signal::Revoke(TransferId(word)),

@@ -25,6 +25,25 @@ pub(super) const WORDS: usize = 64;
 /// It is made only of atomics, [`Cells`] and padding, so any bytes are a valid one.
 pub(crate) unsafe trait Shareable: Sync {}
 
+/// Gives a cache hint for each line of some bytes: the first instruction on x86-64, and the second on AArch64.
+macro_rules! hint {
+    ($x86_64:literal, $aarch64:literal, $bytes:expr) => {
+        let bytes: NonNull<[u8]> = $bytes;
+        for _line in (0..bytes.len()).step_by(64).map(|at| bytes.cast::<u8>().as_ptr().wrapping_add(at)) {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: a hint, which changes nothing and cannot fault.
+            unsafe {
+                std::arch::asm!($x86_64, in(reg) _line, options(nostack, readonly, preserves_flags));
+            }
+            #[cfg(target_arch = "aarch64")]
+            // SAFETY: as above.
+            unsafe {
+                std::arch::asm!($aarch64, in(reg) _line, options(nostack, readonly, preserves_flags));
+            }
+        }
+    };
+}
+
 /// Bytes that the two sides take turns to use.
 #[repr(transparent)]
 pub(super) struct Cells<const N: usize>(UnsafeCell<[u8; N]>);
@@ -47,22 +66,16 @@ impl<const N: usize> Cells<N> {
         self.to_read(offset, len)
     }
 
+    /// Starts to bring lines from the other side's cache all at once, instead of one by one as they are parsed.
+    #[inline]
+    pub(super) fn prefetch(&self, offset: usize, len: usize) {
+        hint!("prefetcht0 [{}]", "prfm pldl1keep, [{}]", self.to_read(offset, len));
+    }
+
     /// Starts to take lines back from the other side's cache, so that a later write need not wait for them.
     #[inline]
     pub(super) fn reclaim(&self, offset: usize, len: usize) {
-        for line in (offset..offset + len).step_by(64) {
-            let _line = self.0.get().cast::<u8>().wrapping_add(line);
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: a hint, which changes nothing and cannot fault.
-            unsafe {
-                std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
-            }
-            #[cfg(target_arch = "aarch64")]
-            // SAFETY: as above.
-            unsafe {
-                std::arch::asm!("prfm pstl1keep, [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
-            }
-        }
+        hint!("prefetchw [{}]", "prfm pstl1keep, [{}]", self.to_write(offset, len));
     }
 }
 

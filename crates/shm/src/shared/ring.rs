@@ -1,8 +1,8 @@
 //! One direction of a connection: a ring of one-line slots, and a ring of data for what does not fit a slot.
 //!
 //! A record is a batch of stream bytes, or a note with an attachment. The reader polls the next slot itself, so a
-//! short batch crosses as a single cache line. Batches are gathered in the data ring, where the reader does not look
-//! until told to.
+//! short batch crosses as a single cache line. Short writes are gathered in private memory and copied out together,
+//! so that the lines are all taken from the reader's cache at once, and not one after another.
 //!
 //! Each side may stop looking, after raising a flag. The other lowers it and presses the doorbell. Both put a fence
 //! between their store and their load, so at least one sees the other's.
@@ -18,10 +18,13 @@ pub(crate) const INLINE: usize = 56;
 /// The longest write or attachment. With the end of the ring that it may skip, and what the reader has not released,
 /// it always fits a ring that has been read.
 pub(crate) const LARGEST: usize = DATA / 4;
-/// A batch goes as soon as it is this long, so that the reader works while the next is written.
-const BATCH: usize = 512;
-/// How far ahead the writer takes lines back from the reader's cache.
-const RECLAIM: usize = 4 << 10;
+/// The most that is gathered in one batch. From about half of this, `memcpy` writes whole lines without first fetching
+/// them from the reader's cache, which doubles its speed.
+const BATCH: usize = DATA / 24 / LINE * LINE;
+/// A batch goes after about this many writes, so that the reader works while the next is written.
+const WRITES_PER_BATCH: usize = 32;
+/// How much of a batch the reader fetches at once. The processor keeps ahead by itself after that.
+const PREFETCH: usize = 1 << 10;
 
 /// Just short of wrapping, so that every connection of any length proves that wrapping works. No stamp of the first
 /// lap is zero, which an unused slot would match.
@@ -99,15 +102,26 @@ impl Count {
     }
 }
 
-/// The first word of a slot: from the top, the record's number (32 bits), its first line of data (14), its length (17)
-/// and whether it is a note (1).
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// Stream bytes in the slot.
+    Inline,
+    /// Stream bytes in the data ring: one write, or several.
+    Single,
+    Gathered,
+    /// A note in the slot, and its attachment in the data ring.
+    Note,
+}
+
+/// The first word of a slot: from the top, the record's number (32 bits), its first line of data (13), its length (17)
+/// and its kind (2).
 #[derive(Clone, Copy)]
 struct Head(u64);
 
 impl Head {
     #[inline]
-    fn new(at: Count, len: usize, is_note: bool) -> Self {
-        Self(u64::from(at.records) << 32 | ((at.offset() / LINE) << 18 | len << 1 | usize::from(is_note)) as u64)
+    fn new(at: Count, len: usize, kind: Kind) -> Self {
+        Self(u64::from(at.records) << 32 | ((at.offset() / LINE) << 19 | len << 2 | kind as usize) as u64)
     }
 
     #[inline]
@@ -116,9 +130,9 @@ impl Head {
     }
 
     #[inline]
-    fn parts(self) -> (usize, usize, bool) {
+    fn parts(self) -> (usize, usize, Kind) {
         let low = self.0 as u32 as usize;
-        ((low >> 18) * LINE, low >> 1 & 0x1_ffff, low & 1 != 0)
+        ((low >> 19) * LINE, low >> 2 & 0x1_ffff, [Kind::Inline, Kind::Single, Kind::Gathered, Kind::Note][low & 3])
     }
 }
 
@@ -126,66 +140,146 @@ fn lower(flag: &AtomicU64) -> bool {
     flag.load(Relaxed) != 0 && flag.swap(0, Relaxed) != 0
 }
 
+#[repr(C, align(64))]
+struct Stage([u8; BATCH]);
+
 pub(crate) struct Writer {
     ring: Placed<Ring>,
     /// Where the next record goes.
     next: Count,
     /// The reader's position when it was last read.
     released: Count,
-    /// The length of the batch being gathered, and how long it may grow. There is no room without a free slot.
-    gathered: usize,
+    stage: Box<Stage>,
+    /// What the open batch is, and so where: a single write goes straight to its slot or the data ring.
+    kind: Kind,
+    batch: NonNull<u8>,
+    /// Its length, how long it may grow, and how long it may wait to be. All are zero while none is open.
+    len: usize,
     room: usize,
-    /// Records sent since the last tally, and how many of them had data.
+    due: usize,
+    /// Records sent since the last flush, and how many of them had data.
     tally: (u64, u64),
+    /// The length of the first write of the last batch.
+    first: usize,
+    /// Whether the last flush had one write to send. If so, the next is not made to wait for company.
+    lone: bool,
 }
+
+// SAFETY: `batch` points into the stage or the ring, which go with the writer.
+unsafe impl Send for Writer {}
 
 impl Writer {
     pub(crate) fn new(ring: Placed<Ring>) -> Self {
-        Self { ring, next: FIRST, released: FIRST, gathered: 0, room: 0, tally: (0, 0) }
+        let (stage, batch) = (Box::new(Stage([0; BATCH])), NonNull::dangling());
+        Self {
+            ring,
+            next: FIRST,
+            released: FIRST,
+            stage,
+            kind: Kind::Gathered,
+            batch,
+            len: 0,
+            room: 0,
+            due: 0,
+            tally: (0, 0),
+            first: 0,
+            lone: true,
+        }
     }
 
     pub(crate) fn ring(&self) -> &Ring {
         &self.ring
     }
 
-    /// Adds to the stream, or gives `fill` back if there is no room.
-    #[inline]
-    pub(crate) fn write<F: FnOnce(&mut [u8])>(&mut self, len: usize, fill: F) -> Result<(), F> {
-        if self.gathered + len > self.room && !self.make_room(len) {
-            return Err(fill);
-        }
-        // SAFETY: the reader has released this range, and is not told of it before `publish`.
-        fill(unsafe { self.ring.data.to_write(self.next.offset() + self.gathered, len).as_mut() });
-        self.gathered += len;
-        if self.gathered >= BATCH {
-            self.publish();
-        }
-        Ok(())
+    /// Whether `len` more bytes fit the open batch.
+    #[inline(always)]
+    pub(crate) fn fits(&self, len: usize) -> bool {
+        len <= self.room - self.len
     }
 
-    /// Sends the batch that has been gathered, if any.
-    pub(crate) fn publish(&mut self) {
-        match std::mem::take(&mut self.gathered) {
-            0 => {}
-            len @ ..=INLINE => {
-                // SAFETY: the reader has released the slot, and a whole line of data, which this side just wrote.
-                unsafe {
-                    let batch = self.ring.data.to_read(self.next.offset(), INLINE);
-                    self.ring.slot(self.next).inline.to_write(0, INLINE).as_mut().copy_from_slice(batch.as_ref());
-                }
-                self.commit(Head::new(self.next, len, false), 0);
-            }
-            len => {
-                self.commit(Head::new(self.next, len, false), len);
-                self.ring.data.reclaim(self.next.offset(), self.room.min(len).min(RECLAIM));
-            }
+    /// Sends the open batch, and opens one that `len` bytes fit, if there is room. It is due at once if `urgent`.
+    #[inline]
+    pub(crate) fn open(&mut self, len: usize, urgent: bool) -> bool {
+        self.publish();
+        if !self.find_room(len) {
+            return false;
         }
+        let direct = len > BATCH / 2 || urgent || (self.lone && self.tally.0 == 0);
+        let (kind, batch) = match len {
+            ..=INLINE if direct => (Kind::Inline, self.ring.slot(self.next).inline.to_write(0, len)),
+            _ if direct => (Kind::Single, self.ring.data.to_write(self.next.offset(), len)),
+            _ => (Kind::Gathered, NonNull::from(&mut self.stage.0[..])),
+        };
+        (self.kind, self.batch, self.room, self.first) = (kind, batch.cast(), batch.len(), len);
+        self.due = (self.room - len).min(len * WRITES_PER_BATCH);
+        true
+    }
+
+    /// Adds bytes that [fit](Self::fits) to the open batch. Returns whether it is time to publish.
+    #[inline(always)]
+    pub(crate) fn write(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        assert!(self.fits(len));
+        // SAFETY: `room` bytes at `batch` are this side's own, or were released and are not yet published.
+        fill(unsafe { NonNull::slice_from_raw_parts(self.batch.add(self.len), len).as_mut() });
+        self.len += len;
+        self.len >= self.due
+    }
+
+    /// Sends the open batch, if any.
+    #[inline]
+    pub(crate) fn publish(&mut self) {
+        let len = self.len;
+        (self.len, self.room, self.due) = (0, 0, 0);
+        if len > 0 {
+            self.send_batch(len);
+        }
+    }
+
+    #[inline]
+    fn send_batch(&mut self, len: usize) {
+        match self.kind {
+            Kind::Inline => self.commit(Kind::Inline, len, 0),
+            Kind::Single => {
+                self.commit(Kind::Single, len, len);
+                // The next is likely to be much the same. A longer one is written with no fetch.
+                if len <= BATCH / 2 {
+                    self.ring.data.reclaim(self.next.offset(), self.room_ahead().min(len));
+                }
+            }
+            _ => self.send_stage(len),
+        }
+        self.lone = self.tally.0 == 1 && len == self.first;
+    }
+
+    fn send_stage(&mut self, len: usize) {
+        let (kind, mut place, data) = match len {
+            ..=INLINE => (Kind::Inline, self.ring.slot(self.next).inline.to_write(0, INLINE), 0),
+            _ => (Kind::Gathered, self.ring.data.to_write(self.next.offset(), len.next_multiple_of(LINE)), len),
+        };
+        // SAFETY: the reader has released the place, and is not told of it before `commit`.
+        let place = unsafe { place.as_mut() };
+        place.copy_from_slice(&self.stage.0[..place.len()]);
+        self.commit(kind, len, data);
+    }
+
+    /// Whether the last thing sent was a single write, with a flush to itself.
+    #[inline]
+    pub(crate) fn is_lone(&self) -> bool {
+        self.lone
+    }
+
+    /// Asks for the next slot's line. While the two sides take turns, doing so between polls lets the line travel at
+    /// the same time as the message that it will answer, instead of afterwards.
+    #[inline]
+    pub(crate) fn reclaim_slot(&self) {
+        self.ring.slot(self.next).inline.reclaim(0, 1);
     }
 
     /// Sends a note at once, after all that was written. Returns false if there is no room.
     pub(crate) fn note(&mut self, note: &[u8; INLINE], attachment: &[u8]) -> bool {
         let len = attachment.len();
-        if !self.make_room(len.max(1)) {
+        self.publish();
+        if !self.find_room(len) {
             return false;
         }
         // SAFETY: the reader has released the slot and this range, and is not told of them before `commit`.
@@ -193,16 +287,16 @@ impl Writer {
             self.ring.data.to_write(self.next.offset(), len).as_mut().copy_from_slice(attachment);
             self.ring.slot(self.next).inline.to_write(0, INLINE).as_mut().copy_from_slice(note);
         }
-        self.commit(Head::new(self.next, len, true), len);
+        self.commit(Kind::Note, len, len);
+        self.lone = false;
         true
     }
 
     #[inline]
-    fn commit(&mut self, head: Head, data: usize) {
-        self.ring.slot(self.next).head.store(head.0, Release);
+    fn commit(&mut self, kind: Kind, len: usize, data: usize) {
+        self.ring.slot(self.next).head.store(Head::new(self.next, len, kind).0, Release);
         self.next = self.next.plus(1, data.next_multiple_of(LINE));
         self.tally = (self.tally.0 + 1, self.tally.1 + u64::from(data > 0));
-        self.measure_room();
     }
 
     #[inline]
@@ -210,35 +304,34 @@ impl Writer {
         std::mem::take(&mut self.tally)
     }
 
+    /// The data that the next record could have, as far as is known. There is none without a free slot.
     #[inline]
-    fn measure_room(&mut self) {
+    fn room_ahead(&self) -> usize {
         let (records, bytes) = self.next.since(self.released);
         let free = if records < SLOTS { DATA.saturating_sub(bytes) } else { 0 };
-        self.room = free.min(DATA - self.next.offset()) / LINE * LINE;
+        free.min(DATA - self.next.offset())
     }
 
-    /// Ends the batch, and finds room for `len` bytes in a new one.
-    #[inline(never)]
-    fn make_room(&mut self, len: usize) -> bool {
-        self.publish();
-        if len <= self.room || len > LARGEST {
-            return len <= LARGEST;
+    /// With no batch open: whether a record of `len` bytes fits. It asks for no less than a whole batch, because
+    /// batches that were cut short enough to go inline would never move on from a tight spot.
+    #[inline]
+    fn find_room(&mut self, len: usize) -> bool {
+        let needed = len.max(BATCH);
+        if self.room_ahead() < needed && len <= LARGEST {
+            let released = self.ring.released.0.load(Acquire);
+            self.released = FIRST.plus((released >> 32) as usize, released as usize);
+            let to_end = DATA - self.next.offset();
+            self.next = self.next.plus(0, if to_end < needed { to_end } else { 0 });
         }
-        let released = self.ring.released.0.load(Acquire);
-        self.released = FIRST.plus((released >> 32) as usize, released as usize);
-        let to_end = DATA - self.next.offset();
-        if to_end < len {
-            self.next = self.next.plus(0, to_end);
-        }
-        self.measure_room();
-        len <= self.room
+        needed <= self.room_ahead().min(LARGEST)
     }
 
     /// Asks to be told when the reader releases something. Returns false if `len` bytes fit already.
     pub(crate) fn park(&mut self, len: usize) -> bool {
+        self.publish();
         self.ring.flags().writer_parked.store(1, Relaxed);
         fence(SeqCst);
-        !self.make_room(len)
+        !self.find_room(len)
     }
 
     /// Whether the reader has to be told of what was published. It is sure only after a `SeqCst` fence.
@@ -278,8 +371,8 @@ impl Reader {
         if !head.is_for(self.next) {
             return None;
         }
-        let (offset, len, is_note) = head.parts();
-        if !is_note && len <= INLINE {
+        let (offset, len, kind) = head.parts();
+        if kind == Kind::Inline && len <= INLINE {
             self.next = self.next.plus(1, 0);
             return Some(Record::Batch(slot.inline.to_read(0, len)));
         }
@@ -288,10 +381,13 @@ impl Reader {
         }
         let skipped = offset.wrapping_sub(self.next.offset()) % DATA;
         self.next = self.next.plus(1, skipped + len.next_multiple_of(LINE));
+        if kind == Kind::Gathered {
+            self.ring.data.prefetch(offset, len.min(PREFETCH));
+        }
         let data = self.ring.data.to_read(offset, len);
         // SAFETY: the slot is this side's until it is released, and any bytes will do.
         let note = || unsafe { slot.inline.to_read(0, INLINE).cast::<[u8; INLINE]>().read() };
-        Some(if is_note { Record::Note(note(), data) } else { Record::Batch(data) })
+        Some(if kind == Kind::Note { Record::Note(note(), data) } else { Record::Batch(data) })
     }
 
     /// Gives up all that was read. The writer hears only once an eighth of either ring is due; returns whether it did.
