@@ -9,7 +9,10 @@
 //!
 //! let mut heard = None;
 //! while heard.is_none() {
-//!     let mut listen = from_fn(|_ops, message| Ok(heard = Some(message.to_vec())));
+//!     let mut listen = from_fn(|_ops, message| {
+//!         heard = Some(message.to_vec());
+//!         Ok(())
+//!     });
 //!     endpoint.wait(&mut listen, None)?;
 //! }
 //! assert_eq!(heard.unwrap(), b"hello");

@@ -1,1 +1,109 @@
-//! A conformance suite and a simulated link for nearwire transports.
+//! Tests for any nearwire transport: one conformance suite between real processes, and a simulated link.
+//!
+//! A transport's `tests/conformance.rs` is one line:
+//!
+//! ```no_run
+//! # fn open(config: &nearwire_core::Config) -> nearwire_core::Result<nearwire_testkit::sim::SimEndpoint> {
+//! #     nearwire_testkit::sim::Network::new(0, Default::default()).open(config)
+//! # }
+//! nearwire_testkit::conformance!(open);
+//! ```
+//!
+//! [`scenarios!`] runs a transport's own tests on the same [`Stage`]. [`sim`] runs the engine over a seeded, unhelpful
+//! link, in one thread.
+
+mod actor;
+pub mod meter;
+pub mod os;
+pub mod sim;
+mod stage;
+#[doc(hidden)]
+pub mod suite;
+
+pub use actor::{Actor, Log};
+pub use nearwire_bench::pattern;
+pub use stage::{Helper, Stage};
+
+/// Makes a test of each named function, which takes a [`Stage`] whose endpoints come from `open`.
+#[macro_export]
+macro_rules! scenarios {
+    ($open:path; $module:ident: $($(#[$attribute:meta])* $name:ident),+ $(,)?) => {$(
+        #[test]
+        $(#[$attribute])*
+        fn $name() -> $crate::suite::Result<()> {
+            $module::$name(&$crate::Stage::new($open, concat!(module_path!(), "::", stringify!($name)))?)
+        }
+    )+};
+}
+
+/// Makes the whole conformance suite for the transport that `open` opens. It also sets the global allocator.
+///
+/// The tests that need minutes or many gigabytes run only with `--ignored`.
+#[macro_export]
+macro_rules! conformance {
+    ($open:path) => {
+        #[global_allocator]
+        static ALLOCATOR: $crate::meter::Counting = $crate::meter::Counting;
+
+        use $crate::suite::{closing, connecting, flow, hazards, messages, offers, resources, waiting};
+
+        $crate::scenarios!($open; messages:
+            every_size_arrives_in_order_by_every_call,
+            random_traffic_passes_the_check,
+            an_endpoint_talks_to_itself,
+            a_long_send_is_refused_by_name,
+            a_failing_or_panicking_callback_loses_nothing,
+            a_panicking_fill_sends_nothing,
+            flush_waits_for_the_handler,
+            counters_follow_the_traffic,
+            #[ignore = "needs 10 GiB"] five_gibibytes_arrive_as_one_message,
+        );
+        $crate::scenarios!($open; offers:
+            a_held_offer_blocks_nothing,
+            refusals_reach_the_sender,
+            a_short_buffer_or_another_endpoint_is_rejected,
+            kept_messages_outlive_their_sender_and_can_be_forwarded,
+            a_revoked_offer_completes_on_both_sides,
+        );
+        $crate::scenarios!($open; flow:
+            ten_million_tiny_messages_are_held_back,
+            floods_both_ways_through_the_smallest_window_end,
+            pausing_one_peer_affects_no_other,
+        );
+        $crate::scenarios!($open; waiting:
+            sleepers_miss_no_wake_up,
+            an_idle_endpoint_uses_no_processor,
+            the_waker_ends_a_sleep,
+            an_outside_event_loop_sleeps_on_the_descriptor,
+        );
+        $crate::scenarios!($open; connecting:
+            crossed_dials_yield_one_peer,
+            dialling_nobody_fails_by_name,
+            a_busy_peer_is_not_dead,
+            a_restarted_peer_gets_a_new_connection,
+            a_live_address_is_not_taken,
+            strangers_do_not_keep_peers_out,
+            another_key_or_version_is_named,
+        );
+        $crate::scenarios!($open; closing:
+            a_late_receiver_gets_everything_and_a_clean_close,
+            past_the_limit_both_sides_fail,
+            unread_messages_are_not_a_clean_close,
+            a_reply_to_the_last_message_still_arrives,
+            a_killed_peer_fails_alone,
+            abort_needs_no_help,
+        );
+        $crate::scenarios!($open; hazards:
+            returned_memory_is_never_written_again,
+            a_forked_child_can_do_no_harm,
+            a_child_does_not_hide_its_parents_death,
+        );
+        $crate::scenarios!($open; resources:
+            steady_traffic_allocates_nothing,
+            a_peer_costs_under_a_mebibyte,
+            connections_leave_nothing_behind,
+            running_out_of_descriptors_is_named,
+            running_out_of_addresses_is_named,
+        );
+    };
+}

@@ -1,0 +1,3 @@
+//! The contract that every transport keeps.
+
+nearwire_testkit::conformance!(nearwire_shm::open);
