@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::address::split_url;
+use crate::address::{Lookup, split_url};
 use crate::{Error, Key, Place, Result, Transport};
 
 /// How to open an endpoint. The defaults suit most programs.
@@ -17,21 +17,23 @@ use crate::{Error, Key, Place, Result, Transport};
 pub struct Config {
     /// The transport's name, in any letter case. The `nearwire` crate chooses by it; a transport crate only checks it.
     pub transport: Option<String>,
-    /// Where to listen. By default, under a fresh name on this host.
+    /// Where to listen. By default, at a fresh address that only this host can reach.
     pub place: Option<Place>,
+    /// For network transports: the one interface, such as `ib0`, to listen on and to dial from.
+    pub interface: Option<String>,
     /// The secret that peers must share. By default, [`Key::from_environment`].
     pub key: Option<Key>,
     /// How many bytes of small messages may be on their way to one peer. The smaller of the two sides' windows holds.
     pub window: usize,
     /// The longest message for which [`deliver`](crate::Operations::deliver) finds memory. 256 MiB by default.
     pub max_message: usize,
-    /// How many bytes of one peer's pool [kept](crate::Message::keep) messages may hold, before they are copied
+    /// How many bytes of one peer's messages may be [kept](crate::Message::keep) in its memory, before they are copied
     /// instead. 64 MiB by default.
     pub max_kept: usize,
     /// How long dropping the endpoint waits for its peers to take what was sent. 2 s by default.
     pub linger: Duration,
-    /// How long a caller has to prove that it holds the key. One that was only busy dials again by itself.
-    /// 10 s by default.
+    /// How long a peer's host or link may be silent before the connection fails: 10 s by default, and in effect no
+    /// less than 2 s. A caller that says nothing for this long is dropped; one that was only busy dials again.
     pub failure_timeout: Duration,
 }
 
@@ -43,9 +45,10 @@ impl Config {
     /// The largest [`window`](Self::window).
     pub const MAX_WINDOW: usize = 1 << 30;
 
-    /// Listens at a URL, such as `shm://ticks`, or at a place alone, such as `ticks`.
+    /// Listens at a URL, such as `shm://ticks` or `verbs://0.0.0.0:7000`, or at a place alone, such as `ticks`. Port 0
+    /// is any free port. A host name is looked up, which may block.
     pub fn listen(url: &str) -> Result<Self> {
-        let (transport, place) = split_url(url)?;
+        let (transport, place) = split_url(url, Lookup::Allowed)?;
         Ok(Self { transport, place: Some(place), ..Self::default() })
     }
 
@@ -69,6 +72,7 @@ impl Config {
         if let Some(name) = self.transport.as_ref().filter(|_| !self.allows(transport)) {
             return Err(Error::invalid(format_args!("the settings name transport {name:?}, but this is {transport}")));
         }
+        self.place.iter().try_for_each(|place| transport.accepts(place))?;
         if !(Self::MIN_WINDOW..=Self::MAX_WINDOW).contains(&self.window) {
             let (window, min, max) = (self.window, Self::MIN_WINDOW, Self::MAX_WINDOW);
             return Err(Error::invalid(format_args!("Config::window is {window}; it must be from {min} to {max}")));
@@ -85,6 +89,7 @@ impl Default for Config {
         Self {
             transport: None,
             place: None,
+            interface: None,
             key: None,
             window: Self::DEFAULT_WINDOW,
             max_message: 256 << 20,

@@ -7,9 +7,13 @@ use nearwire_core::{Address, Config, Key, Place, Transport};
 
 #[test]
 fn addresses_print_as_they_parse() {
-    for (typed, printed) in
-        [("shm://ticks", "shm://ticks"), (" SHM://Ticks\r\n", "shm://Ticks"), ("shm:///run/a b", "shm:///run/a b")]
-    {
+    for (typed, printed) in [
+        ("shm://ticks", "shm://ticks"),
+        (" SHM://Ticks\r\n", "shm://Ticks"),
+        ("shm:///run/a b", "shm:///run/a b"),
+        ("Verbs://10.0.0.1:7000/", "verbs://10.0.0.1:7000"),
+        ("verbs://10.0.0.1, [FD00::1]:7000", "verbs://10.0.0.1,[fd00::1]:7000"),
+    ] {
         let address: Address = typed.parse().unwrap();
         assert_eq!(address.to_string(), printed);
         assert_eq!(printed.parse::<Address>().unwrap(), address);
@@ -24,12 +28,21 @@ fn a_bad_address_says_what_is_wrong() {
     for (typed, words) in [
         ("ticks", "must start with"),
         ("://x", "must start with"),
-        ("shm://", "give a name"),
+        ("shm://", "give a place"),
+        ("verbs://::1:7000", "in brackets"),
+        ("verbs://:7000", "host is missing"),
+        ("verbs://10.0.0.1:70000", "from 0 to 65535"),
+        ("verbs://localhost:7000", "Address::resolve"),
         ("shm://a\0b", "give a name"),
         (&long, "200 bytes"),
     ] {
         assert!(typed.parse::<Address>().unwrap_err().to_string().contains(words), "{typed:?}");
     }
+    for typo in ["shm:ticks", "shm:/ticks"] {
+        assert!(Config::listen(typo).is_err(), "{typo}");
+    }
+    let portless = Config::listen("10.0.0.1").unwrap().validate(Transport::VERBS);
+    assert!(portless.unwrap_err().to_string().contains("a host and a port"));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use nearwire_core::stats::Path;
 use nearwire_core::{Class, Counter, Reading, Stats, Support, Transport};
 
-const MINE: Transport = Transport::new("mine");
+const MINE: Transport = Transport::local("mine");
 
 #[test]
 fn support_tells_three_cases_apart() {

@@ -6,11 +6,12 @@
 //!
 //! ```
 //! use nearwire_core::{Config, Result, Stats, Transport};
-//! use nearwire_engine::{Engine, Link};
+//! use nearwire_engine::Engine;
+//! use nearwire_engine::link::{Link, Signals};
 //!
 //! /// All that a transport crate's `open` has to do.
-//! fn open<L: Link>(config: &Config, new_link: fn(&Stats) -> Result<L>) -> Result<Engine<L>> {
-//!     Engine::open(config, Transport::new("mine"), new_link)
+//! fn open<L: Link>(config: &Config, new_link: fn(&Stats, &Signals) -> Result<L>) -> Result<Engine<L>> {
+//!     Engine::open(config, Transport::network("mine"), new_link)
 //! }
 //! ```
 //!

@@ -1,11 +1,15 @@
 //! What a medium must do.
 
+use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
 use nearwire_core::stats::{Counters, Path};
 use nearwire_core::sys::Descriptor;
 use nearwire_core::{Error, Payload, PayloadMut, Peer, Result};
+use socket2::{SockAddr, SockRef};
+
+pub use crate::control::Signals;
 
 /// The part of a transport that is particular to its medium.
 ///
@@ -14,7 +18,7 @@ use nearwire_core::{Error, Payload, PayloadMut, Peer, Result};
 ///
 /// The engine calls [`prepare`](Self::prepare), then [`establish`](Self::establish), then the data methods. It may
 /// [`disconnect`](Self::disconnect) at any point, even first. It does not name a peer after that, nor reuse its index
-/// before [`Event::Gone`].
+/// before [`Event::Gone`]. A link that is dropped with connections open must still free no buffer that is in use.
 pub trait Link {
     /// Lends the bytes that [`receive`](Self::receive) found. It is apart from the link, so that a handler can send
     /// while it reads a message in place.
@@ -74,10 +78,12 @@ pub trait Link {
     /// [`Event::Gone`] follows.
     fn disconnect(&mut self, peer: Peer);
 
-    /// What [`arm`](Self::arm) signals. It is watched edge-triggered.
-    fn descriptor(&self) -> BorrowedFd<'_>;
+    /// Does what needs a system call and seldom has anything to do. It is called every few milliseconds while the
+    /// endpoint makes progress, and after each sleep.
+    fn tick(&mut self) {}
 
-    /// Asks for a signal when bytes arrive, an event is due, a refused write would fit or a stream has drained.
+    /// Asks for one of its [`Signals`] when bytes arrive, an event is due, a refused write would fit or a stream has
+    /// drained.
     fn arm(&mut self) -> Sleep;
 }
 
@@ -96,6 +102,20 @@ pub enum Meeting<'a> {
     Answered(BorrowedFd<'a>),
     /// The endpoint dialled itself. `establish` gets what `prepare` returned.
     Itself,
+}
+
+impl Meeting<'_> {
+    /// This side's address on the network between the two, and the other side's.
+    pub fn ip_addresses(self) -> Option<(SocketAddr, SocketAddr)> {
+        let (Self::Dialled(socket) | Self::Answered(socket)) = self else { return None };
+        let plain = |address: std::io::Result<SockAddr>| {
+            let mut address = address.ok()?.as_socket()?;
+            address.set_ip(address.ip().to_canonical());
+            Some(address)
+        };
+        let socket = SockRef::from(&socket);
+        plain(socket.local_addr()).zip(plain(socket.peer_addr()))
+    }
 }
 
 /// What one side of a link tells the other during the handshake.
@@ -180,8 +200,8 @@ pub enum Event {
 pub enum Sleep {
     /// No: there is work now.
     Busy,
-    /// Until its descriptor is signalled, or at the latest this time.
+    /// Until it is signalled, or at the latest this time.
     Until(Instant),
-    /// Until its descriptor is signalled.
+    /// Until it is signalled.
     Indefinitely,
 }

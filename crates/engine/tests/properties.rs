@@ -26,7 +26,7 @@ fn worlds() -> impl Strategy<Value = World> {
     (any::<u64>(), any::<[bool; 3]>(), [window(), window()]).prop_map(
         |(seed, [byte_stream, delayed, one_sided], windows)| World {
             seed,
-            modes: Modes { byte_stream, delayed, one_sided, corrupt_one_in: 0 },
+            modes: Modes { byte_stream, delayed, one_sided, ..Modes::default() },
             windows,
         },
     )

@@ -4,13 +4,15 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::ptr::NonNull;
 
 use nearwire_core::stats::Counters;
 use nearwire_core::sys::{Bell, Descriptor};
-use nearwire_core::{Error, Payload, PayloadMut, Peer, Result, Stats, Transport, pool};
-use nearwire_engine::link::{Event, Limits, Link, Meeting, Parameters, Sleep, Source, Space, Ticket, TransferId};
+use nearwire_core::{Counter, Error, Payload, PayloadMut, Peer, Result, Stats, Transport, pool};
+use nearwire_engine::link::{
+    Event, Limits, Link, Meeting, Parameters, Signals, Sleep, Source, Space, Ticket, TransferId,
+};
 use rustc_hash::FxHashMap;
 
 use crate::bulk::Whereabouts;
@@ -73,8 +75,10 @@ impl AsRef<[u8]> for Inbox {
 }
 
 impl ShmLink {
-    pub(crate) fn new(stats: &Stats) -> Result<Self> {
+    pub(crate) fn new(stats: &Stats, signals: &Signals) -> Result<Self> {
         let (doorbell_file, doorbell) = Placed::create(c"nearwire-doorbell")?;
+        let bell = Bell::new()?;
+        signals.watch(bell.as_fd())?;
         Ok(Self {
             lanes: Lanes::default(),
             halves: FxHashMap::default(),
@@ -84,10 +88,11 @@ impl ShmLink {
             moved: false,
             doorbell,
             doorbell_file,
-            bell: Bell::new()?,
+            bell,
             asleep: false,
             retirements: pool::retirements(),
-            counters: stats.register(Transport::SHM, &[]),
+            counters: stats
+                .register(Transport::SHM, &[Counter::Doorbells, Counter::SignalledSends, Counter::Registrations]),
         })
     }
 
@@ -97,7 +102,7 @@ impl ShmLink {
             self.doorbell.wake_up();
         }
         // It may be all that keeps a past connection's ring mapped.
-        inbox.ring = None;
+        *inbox = Inbox::default();
         self.doorbell.take(|button| {
             for index in (button..self.lanes.end()).step_by(BUTTONS) {
                 self.lanes.enrol(Roster::Polled, index).into_iter().for_each(|lane| lane.empty_polls = 0);
@@ -310,10 +315,6 @@ impl Link for ShmLink {
         self.events.push_back(Event::Gone(peer));
     }
 
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        self.bell.as_fd()
-    }
-
     fn arm(&mut self) -> Sleep {
         // Work that is not blocked shows itself here, and so does each write that the ring refuses.
         let mut busy = self.poll() || !self.events.is_empty() || self.lent.is_some();
@@ -331,6 +332,17 @@ impl Link for ShmLink {
         self.lanes.retain(Roster::Polled, |lane| lane.hung_up || !lane.wire.reader.park());
         self.asleep = self.lanes.on(Roster::Polled).is_empty();
         if self.asleep && self.doorbell.fall_asleep() { Sleep::Indefinitely } else { Sleep::Busy }
+    }
+}
+
+/// Lanes are left only if a panic cut the endpoint's own drop short.
+impl Drop for ShmLink {
+    fn drop(&mut self) {
+        if !self.doorbell_file.is_inherited() {
+            (0..self.lanes.end())
+                .filter_map(|index| self.lanes.remove(index))
+                .for_each(|it| it.abandon(&mut self.events));
+        }
     }
 }
 

@@ -75,11 +75,14 @@ macro_rules! conformance {
             an_idle_endpoint_uses_no_processor,
             the_waker_ends_a_sleep,
             an_outside_event_loop_sleeps_on_the_descriptor,
+            the_descriptor_is_quiet_once_armed,
         );
         $crate::scenarios!($open; connecting:
             crossed_dials_yield_one_peer,
+            crossed_dials_survive_a_shutdown,
             dialling_nobody_fails_by_name,
             a_busy_peer_is_not_dead,
+            a_dialler_that_is_always_busy_gets_in,
             a_restarted_peer_gets_a_new_connection,
             a_live_address_is_not_taken,
             strangers_do_not_keep_peers_out,
@@ -89,12 +92,14 @@ macro_rules! conformance {
             a_late_receiver_gets_everything_and_a_clean_close,
             past_the_limit_both_sides_fail,
             unread_messages_are_not_a_clean_close,
+            a_receive_that_nobody_sees_is_not_a_clean_close,
             a_reply_to_the_last_message_still_arrives,
             a_killed_peer_fails_alone,
             abort_needs_no_help,
         );
         $crate::scenarios!($open; hazards:
             returned_memory_is_never_written_again,
+            a_panic_during_a_drop_frees_nothing_in_use,
             a_forked_child_can_do_no_harm,
             a_child_does_not_hide_its_parents_death,
         );

@@ -2,8 +2,9 @@
 
 #![expect(unsafe_code, reason = "system calls")]
 
-use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::io;
+use std::net::TcpStream;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use nearwire_core::sys::check;
 use nearwire_core::{Address, Place};
+use socket2::Socket;
 
 use crate::actor::PATIENCE;
 
@@ -21,6 +23,8 @@ pub enum Limit {
     Descriptors,
     /// `RLIMIT_AS`.
     Addresses,
+    /// `RLIMIT_MEMLOCK`.
+    LockedMemory,
 }
 
 /// Sets a soft limit, or with `None` raises it as far as it goes.
@@ -28,6 +32,7 @@ pub fn set_limit(which: Limit, value: Option<usize>) -> io::Result<()> {
     let resource = match which {
         Limit::Descriptors => libc::RLIMIT_NOFILE,
         Limit::Addresses => libc::RLIMIT_AS,
+        Limit::LockedMemory => libc::RLIMIT_MEMLOCK,
     };
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: both pointers are to a live `rlimit`.
@@ -53,6 +58,12 @@ pub fn deny(call: libc::c_long, errno: i32) -> io::Result<()> {
         check(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))?;
         check(libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program)).map(drop)
     }
+}
+
+/// Makes a process that runs as root an ordinary user's, with no capabilities.
+pub fn become_nobody() -> io::Result<()> {
+    // SAFETY: takes no pointers.
+    check(unsafe { libc::setuid(65534) }).map(drop)
 }
 
 /// Sends a signal to a helper.
@@ -92,18 +103,16 @@ pub fn is_readable(descriptor: BorrowedFd<'_>, limit: Duration) -> io::Result<bo
     check(unsafe { libc::poll(&mut watched, 1, limit.as_millis() as i32) }).map(|ready| ready > 0)
 }
 
-/// A plain stream.
-pub trait Stream: Read + Write + AsFd {}
-
-impl<T: Read + Write + AsFd> Stream for T {}
-
 /// A bare connection to the control socket of one of the test's endpoints.
-pub fn call(address: &Address) -> io::Result<Box<dyn Stream>> {
-    let socket = match address.place() {
-        Place::Name(name) => UnixStream::connect_addr(&SocketAddr::from_abstract_name(format!("nearwire/{name}"))?)?,
-        Place::Path(path) => UnixStream::connect(path)?,
+pub fn call(address: &Address) -> io::Result<Socket> {
+    let socket: Socket = match address.place() {
+        Place::Name(name) => {
+            UnixStream::connect_addr(&SocketAddr::from_abstract_name(format!("nearwire/{name}"))?)?.into()
+        }
+        Place::Path(path) => UnixStream::connect(path)?.into(),
+        Place::Net(addresses) => TcpStream::connect(&addresses[..])?.into(),
         _ => return Err(io::ErrorKind::Unsupported.into()),
     };
     socket.set_read_timeout(Some(PATIENCE))?;
-    Ok(Box::new(socket))
+    Ok(socket)
 }

@@ -104,10 +104,16 @@ counters! {
     ReceivedBytes "received-bytes",
     /// Times that a sender ran out of room. If there are many, the receiver is slow or `Config::window` is small.
     WindowStalls "window-stalls",
-    /// Units handed to the medium, each with one header: on shared memory, ring records.
+    /// Units handed to the medium, each with one header: ring records, or packets.
     Headers "headers",
     /// Those that also took a data buffer of the medium's.
     DataBuffers "data-buffers",
+    /// Chains of work requests handed to a NIC, each with one doorbell.
+    Doorbells "doorbells",
+    /// Work requests that asked the NIC for a completion.
+    SignalledSends "signalled-sends",
+    /// Ranges of memory registered with a NIC.
+    Registrations "registrations",
     /// Times that the medium had no free header or buffer, and the data waited.
     LinkStalls "link-stalls",
     /// Times that the pool had no free block for this endpoint, and grew.

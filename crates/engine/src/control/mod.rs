@@ -4,6 +4,8 @@
 //! open for a busy process and closes it for a dead one.
 
 mod handshake;
+mod interfaces;
+mod network;
 mod path;
 mod poller;
 mod session;
@@ -15,8 +17,11 @@ use std::time::{Duration, Instant};
 
 pub(crate) use handshake::{Caller, Terms};
 use handshake::{Handshake, Identity, Step};
+use nearwire_core::sys::Descriptor;
 use nearwire_core::{Address, Config, Error, Key, Peer, Place, Result, Transport};
+use network::Network;
 use poller::Poller;
+pub use poller::Signals;
 use session::{Ending, Session};
 use slab::Slab;
 use socket::{Call, Listener};
@@ -38,9 +43,18 @@ pub(crate) struct LineId(usize);
 
 #[derive(Debug)]
 struct Line {
-    /// Absent between dials.
+    /// Absent until a dial has connected.
     session: Option<Session>,
+    /// The routes of a dial that has not.
+    attempts: Vec<Descriptor>,
     party: Party,
+}
+
+impl Line {
+    fn hang_up(&mut self, poller: &Poller) {
+        self.session.take().inspect(|session| poller.forget(session.as_fd()));
+        self.attempts.drain(..).for_each(|socket| poller.forget(socket.as_fd()));
+    }
 }
 
 #[derive(Debug)]
@@ -69,14 +83,19 @@ pub(crate) enum News {
 pub(crate) struct Control {
     me: Identity,
     listener: Listener,
+    network: Network,
     /// When to listen again, while the listener is not watched.
     deaf_until: Option<Instant>,
     poller: Poller,
     lines: Slab<Line>,
     strangers: BTreeSet<(Instant, usize)>,
+    /// Those that have not said hello. One that has may be busy for as long as there is room for it.
+    silent: BTreeSet<(Instant, usize)>,
     redials: BTreeSet<(Instant, usize)>,
     stranger_timeout: Duration,
     ready: Vec<usize>,
+    /// A socket may still be readable since the last poll, in which case an edge-triggered loop would not hear again.
+    unsettled: bool,
     /// By the coarse clock: the last poll, and the end of the time in which every look polls.
     polled: Duration,
     alert_until: Duration,
@@ -85,19 +104,23 @@ pub(crate) struct Control {
 impl Control {
     pub(crate) fn open(config: &Config, transport: Transport) -> Result<Self> {
         let key = config.key.clone().map_or_else(Key::from_environment, Ok)?;
-        let (listener, address) = Listener::open(transport, config.place.as_ref())?;
+        let network = Network::new(config);
+        let (listener, address) = Listener::open(transport, config.place.as_ref(), &network)?;
         let poller = Poller::new()?;
         poller.watch(listener.as_fd(), LISTENER)?;
         Ok(Self {
             me: Identity::new(address, key)?,
             listener,
+            network,
             deaf_until: None,
             poller,
             lines: Slab::new(),
             strangers: BTreeSet::new(),
+            silent: BTreeSet::new(),
             redials: BTreeSet::new(),
             stranger_timeout: config.failure_timeout,
             ready: Vec::new(),
+            unsettled: false,
             polled: Duration::ZERO,
             alert_until: Duration::ZERO,
         })
@@ -112,36 +135,64 @@ impl Control {
         self.me.id < caller.id
     }
 
-    /// Whether dialling the caller's address from here would reach the caller. One that came through a socket file may
-    /// have a name in another network namespace.
-    pub(crate) fn can_reach(&self, caller: &Caller) -> bool {
-        caller.address != self.me.address
-            && !matches!((self.me.address.place(), caller.address.place()), (Place::Path(_), Place::Name(_)))
+    /// The places that stand for the same endpoint as `address`, from here.
+    pub(crate) fn aliases(&self, address: &Address) -> Vec<Place> {
+        socket::aliases(address.place())
+    }
+
+    /// The places at which a caller could be dialled from here.
+    pub(crate) fn aliases_of_caller(&self, line: LineId, caller: &Caller) -> Vec<Place> {
+        let leads_back = socket::leads_back(caller.address.place(), self.me.address.place(), self.socket(line));
+        if leads_back { self.aliases(&caller.address) } else { Vec::new() }
     }
 
     pub(crate) fn dial(&mut self, peer: Peer, address: &Address) -> Result<LineId> {
         let party = Party::Dialled { peer, address: address.clone(), pause: FIRST_REDIAL, again: None };
-        let key = self.lines.insert(Line { session: None, party });
+        let key = self.lines.insert(Line { session: None, attempts: Vec::new(), party });
         self.redial(key, address).inspect_err(|_| self.remove(key, None))?;
         Ok(LineId(key))
     }
 
     fn redial(&mut self, key: usize, address: &Address) -> Result<()> {
-        let Some(socket) = socket::connect(address)? else {
+        let attempts = &mut self.lines[key].attempts;
+        *attempts = socket::dial(address, &self.network)?;
+        if attempts.is_empty() {
             self.dial_later(key);
             return Ok(());
-        };
-        let (handshake, hello) = Handshake::dial(&self.me, address)?;
-        self.poller.watch(socket.as_fd(), key)?;
+        }
+        attempts.iter().try_for_each(|socket| self.poller.watch_dial(socket.as_fd(), key))?;
         self.alert_until = poller::coarse_now() + ALERT;
-        self.lines[key].session.insert(Session::new(socket, handshake)).write(&hello, &[])
+        self.greet(key, address)
+    }
+
+    /// Starts the handshake on the first route that has connected, if any has. Fails once all have failed.
+    fn greet(&mut self, key: usize, address: &Address) -> Result<()> {
+        let line = &mut self.lines[key];
+        let mut at = 0;
+        while let Some(outcome) = line.attempts.get(at).map(socket::is_connected) {
+            if matches!(outcome, Ok(false)) {
+                at += 1;
+                continue;
+            }
+            let socket = line.attempts.remove(at);
+            self.poller.forget(socket.as_fd());
+            match outcome {
+                Err(cause) if line.attempts.is_empty() => return Err(socket::dial_failure(address, cause)),
+                Err(_) => {}
+                Ok(_) => {
+                    line.hang_up(&self.poller);
+                    let (handshake, hello) = Handshake::dial(&self.me, address)?;
+                    self.poller.watch(socket.as_fd(), key)?;
+                    return line.session.insert(Session::new(socket, handshake)).write(&hello, &[]);
+                }
+            }
+        }
+        Ok(())
     }
 
     fn dial_later(&mut self, key: usize) {
         let line = &mut self.lines[key];
-        if let Some(session) = line.session.take() {
-            self.poller.forget(session.as_fd());
-        }
+        line.hang_up(&self.poller);
         if let Party::Dialled { pause, again, .. } = &mut line.party {
             self.redials.insert((*again.insert(Instant::now() + *pause), key));
             *pause = LAST_REDIAL.min(*pause * 2);
@@ -174,17 +225,20 @@ impl Control {
     }
 
     fn remove(&mut self, key: usize, last_words: Option<Vec<u8>>) {
-        let line = self.lines.remove(key);
+        let mut line = self.lines.remove(key);
         match line.party {
-            Party::Stranger { since } => drop(self.strangers.remove(&(since, key))),
+            Party::Stranger { since } => {
+                self.strangers.remove(&(since, key));
+                self.silent.remove(&(since, key));
+            }
             Party::Dialled { again: Some(again), .. } => drop(self.redials.remove(&(again, key))),
             _ => {}
         }
-        if let Some(session) = line.session {
+        if let (Some(session), Some(words)) = (&line.session, last_words) {
             // A courtesy: the peer sees the socket close in any case.
-            let _ = last_words.map(|words| session.write(&words, &[]));
-            self.poller.forget(session.as_fd());
+            let _ = session.write(&words, &[]);
         }
+        line.hang_up(&self.poller);
     }
 
     /// Whether the sockets are due a [`poll`](Self::poll): once a kernel tick, and more often during a handshake.
@@ -196,7 +250,7 @@ impl Control {
     /// Finds out which sockets are ready. Follow it with [`next`](Self::next), until that returns nothing.
     pub(crate) fn poll(&mut self) {
         self.polled = poller::coarse_now();
-        self.poller.poll(&mut self.ready);
+        self.unsettled = self.poller.poll(&mut self.ready) || !self.ready.is_empty();
         if !self.ready.is_empty() {
             self.alert_until = self.polled + ALERT;
         }
@@ -237,8 +291,9 @@ impl Control {
             crowded.inspect(|&(_, key)| self.defer(LineId(key)));
             let watched = self.poller.watch(socket.as_fd(), self.lines.vacant_key());
             let session = Some(Session::new(socket, Handshake::Hello));
-            let key = self.lines.insert(Line { session, party: Party::Stranger { since: now } });
+            let key = self.lines.insert(Line { session, attempts: Vec::new(), party: Party::Stranger { since: now } });
             self.strangers.insert((now, key));
+            self.silent.insert((now, key));
             match watched {
                 Ok(()) => self.ready.push(key),
                 Err(error) => self.close(LineId(key), Some(&error.to_string())),
@@ -253,12 +308,23 @@ impl Control {
 
     fn read(&mut self, key: usize) -> Option<News> {
         let line = self.lines.get_mut(key)?;
+        if let (None, Party::Dialled { peer, address, .. }) = (&line.session, &line.party) {
+            let (peer, address) = (*peer, address.clone());
+            return self.greet(key, &address).err().map(|error| News::Failed(peer, error));
+        }
         let session = line.session.as_mut()?;
-        let step = match session.read(&self.me).transpose()? {
-            Ok(Step::Reply(reply)) => Err(Ending::Failed(session.write(&reply, &[]).err()?)),
+        let mut step = session.read(&self.me).transpose()?;
+        if let Party::Stranger { since } = line.party {
+            self.silent.remove(&(since, key));
+        }
+        match step {
             Ok(Step::Authenticated(caller)) => return Some(News::Caller(LineId(key), caller)),
-            other => other,
-        };
+            Ok(Step::Reply(reply)) => match session.write(&reply, &[]) {
+                Ok(()) => return None,
+                Err(error) => step = Err(Ending::Failed(error)),
+            },
+            _ => {}
+        }
         let (Party::Answered(peer) | Party::Dialled { peer, .. }) = line.party else {
             let objection = if let Err(Ending::Objection(objection)) = step { Some(objection) } else { None };
             tracing::debug!(objection, "dropped a caller");
@@ -269,6 +335,7 @@ impl Control {
             Ok(Step::Terms(terms)) => News::Terms(peer, terms),
             Ok(Step::Refused(reason)) => News::HungUp(peer, Some(reason)),
             Err(Ending::HungUp) => News::HungUp(peer, None),
+            Err(Ending::Silent) => News::HungUp(peer, Some("the peer's host has stopped answering".into())),
             Err(Ending::Objection(objection)) => News::Objection(peer, objection),
             Err(Ending::Failed(error)) => News::Failed(peer, error),
             Ok(_retry) => {
@@ -280,7 +347,7 @@ impl Control {
 
     /// Does what was put off until `now`.
     fn expire(&mut self, now: Instant) -> Option<News> {
-        while let Some(&(_, key)) = self.strangers.first().filter(|(since, _)| now - *since >= self.stranger_timeout) {
+        while let Some(&(_, key)) = self.silent.first().filter(|(since, _)| now - *since >= self.stranger_timeout) {
             self.defer(LineId(key));
         }
         if self.deaf_until.is_some_and(|until| until <= now) {
@@ -298,20 +365,21 @@ impl Control {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        let stranger = self.strangers.first().and_then(|(since, _)| since.checked_add(self.stranger_timeout));
+        let stranger = self.silent.first().and_then(|(since, _)| since.checked_add(self.stranger_timeout));
         [stranger, self.deaf_until, self.redials.first().map(|&(at, _)| at)].into_iter().flatten().min()
     }
 
-    /// Ends a sleep each time that `source` is signalled.
-    pub(crate) fn watch_signal(&self, source: BorrowedFd<'_>) -> Result<()> {
-        self.poller.watch_signal(source)
+    pub(crate) fn signals(&self) -> &Signals {
+        &self.poller.signals
     }
 
-    /// Makes the descriptor readable by `deadline`, and by the time that anything here is due.
-    pub(crate) fn arm(&mut self, deadline: Option<Instant>) {
+    /// Makes the descriptor readable by `deadline`, and by the time that anything here is due. Returns false if a
+    /// [`poll`](Self::poll) must come before any sleep.
+    pub(crate) fn arm(&mut self, deadline: Option<Instant>) -> bool {
         if let Some(deadline) = deadline.into_iter().chain(self.deadline()).min() {
             self.poller.wake_by(deadline);
         }
+        !self.unsettled
     }
 
     /// Sleeps on the descriptor.

@@ -3,6 +3,7 @@
 #![expect(unsafe_code, reason = "system calls")]
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, ptr};
 
@@ -14,9 +15,31 @@ const BATCH: usize = 64;
 /// The key of what only ends a sleep, and is not reported.
 const SIGNAL: u64 = u64::MAX;
 
+/// Lets a link end its endpoint's sleep.
+#[derive(Clone, Debug)]
+pub struct Signals(Arc<Descriptor>);
+
+impl Signals {
+    /// Ends a sleep each time that `source` is signalled, whether or not it is ever read, until it is closed.
+    pub fn watch(&self, source: BorrowedFd<'_>) -> Result<()> {
+        self.add(source, libc::EPOLLIN | libc::EPOLLET, SIGNAL)
+    }
+
+    fn add(&self, source: BorrowedFd<'_>, events: i32, key: u64) -> Result<()> {
+        self.control(libc::EPOLL_CTL_ADD, source, events, key).map_err(|e| Error::system("watch a descriptor", e))
+    }
+
+    fn control(&self, operation: i32, source: BorrowedFd<'_>, events: i32, key: u64) -> io::Result<()> {
+        let (epoll, mut event) =
+            (self.0.as_fd().as_raw_fd(), libc::epoll_event { events: events.cast_unsigned(), u64: key });
+        // SAFETY: the pointer is to a live event.
+        check(unsafe { libc::epoll_ctl(epoll, operation, source.as_raw_fd(), &mut event) }).map(drop)
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Poller {
-    epoll: Descriptor,
+    pub(super) signals: Signals,
     timer: Descriptor,
     /// When the timer was last set to fire.
     alarm: Option<Instant>,
@@ -30,46 +53,37 @@ impl Poller {
                 let epoll = Descriptor::from_call(|| libc::epoll_create1(libc::EPOLL_CLOEXEC))?;
                 (epoll, Descriptor::from_call(|| libc::timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC))?)
             };
-            Ok(Self { epoll, timer, alarm: None })
+            Ok(Self { signals: Signals(Arc::new(epoll)), timer, alarm: None })
         };
         let poller = make().map_err(|e| Error::system("make an epoll set and a timer", e))?;
-        poller.watch_signal(poller.timer.as_fd())?;
+        poller.signals.watch(poller.timer.as_fd())?;
         Ok(poller)
-    }
-
-    /// Ends a sleep each time that `source` is signalled, whether or not it is ever read.
-    pub(super) fn watch_signal(&self, source: BorrowedFd<'_>) -> Result<()> {
-        self.add(source, libc::EPOLLIN | libc::EPOLLET, SIGNAL)
     }
 
     /// Reports `key` for as long as `socket` is readable.
     pub(super) fn watch(&self, socket: BorrowedFd<'_>, key: usize) -> Result<()> {
-        self.add(socket, libc::EPOLLIN, key as u64)
+        self.signals.add(socket, libc::EPOLLIN, key as u64)
     }
 
-    fn add(&self, source: BorrowedFd<'_>, events: i32, key: u64) -> Result<()> {
-        self.control(libc::EPOLL_CTL_ADD, source, events, key).map_err(|e| Error::system("watch a descriptor", e))
+    /// Reports `key` once `socket` has connected, or has failed to.
+    pub(super) fn watch_dial(&self, socket: BorrowedFd<'_>, key: usize) -> Result<()> {
+        self.signals.add(socket, libc::EPOLLOUT, key as u64)
     }
 
     /// Closing is not enough: a child between `vfork` and `exec` holds the socket too, and would keep it in the set.
     pub(super) fn forget(&self, socket: BorrowedFd<'_>) {
         // It fails only if the socket is not in the set.
-        let _ = self.control(libc::EPOLL_CTL_DEL, socket, 0, 0);
+        let _ = self.signals.control(libc::EPOLL_CTL_DEL, socket, 0, 0);
     }
 
-    fn control(&self, operation: i32, source: BorrowedFd<'_>, events: i32, key: u64) -> io::Result<()> {
-        let mut event = libc::epoll_event { events: events.cast_unsigned(), u64: key };
-        // SAFETY: the pointer is to a live event.
-        check(unsafe { libc::epoll_ctl(self.as_fd().as_raw_fd(), operation, source.as_raw_fd(), &mut event) }).map(drop)
-    }
-
-    /// Appends the keys that are ready, with no waiting.
-    pub(super) fn poll(&self, ready: &mut Vec<usize>) {
+    /// Appends the keys that are ready, with no waiting. Returns whether the batch was full.
+    pub(super) fn poll(&self, ready: &mut Vec<usize>) -> bool {
         let mut events = [libc::epoll_event { events: 0, u64: 0 }; BATCH];
         // SAFETY: the array has room for the number of events given.
         let count = unsafe { libc::epoll_wait(self.as_fd().as_raw_fd(), events.as_mut_ptr(), BATCH as i32, 0) };
         let keys = events[..count.max(0) as usize].iter().map(|event| event.u64);
         ready.extend(keys.filter(|&key| key != SIGNAL).map(|key| key as usize));
+        count == BATCH as i32
     }
 
     /// Makes the descriptor readable at `deadline`, or earlier.
@@ -97,7 +111,7 @@ impl Poller {
 
 impl AsFd for Poller {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.epoll.as_fd()
+        self.signals.0.as_fd()
     }
 }
 

@@ -20,6 +20,8 @@ pub(super) struct Session {
 /// Why a session is over.
 pub(super) enum Ending {
     HungUp,
+    /// The peer's host has stopped answering.
+    Silent,
     Objection(Objection),
     Failed(Error),
 }
@@ -42,6 +44,7 @@ impl Session {
             self.received.truncate(had + read.as_ref().map_or(0, |(len, _)| *len));
             match read {
                 Err(e) if e.kind() == io::ErrorKind::WouldBlock => return Ok(None),
+                Err(e) if e.kind() != io::ErrorKind::ConnectionReset => return Err(Ending::Silent),
                 Ok((0, _)) | Err(_) => return Err(Ending::HungUp),
                 Ok((_, Err(e))) => return Err(Ending::Failed(Error::system("receive a peer's descriptors", e))),
                 // They come with a message's first byte. A stranger's are closed at once.

@@ -8,6 +8,7 @@ use nearwire_core::sys::Descriptor;
 use nearwire_core::{Address, Error, Place, Result, Transport};
 use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 
+use super::network::{self, Network};
 use super::path::PathClaim;
 
 /// A listening socket.
@@ -30,34 +31,35 @@ pub(super) enum Call {
 }
 
 impl Listener {
-    /// Listens at `place`, or under a fresh name.
-    pub(super) fn open(transport: Transport, place: Option<&Place>) -> Result<(Self, Address)> {
-        let fresh = || Ok::<_, Error>(Place::Name(format!("{:016x}", u64::from_ne_bytes(random()?))));
-        let address = Address::new(transport, place.cloned().map_or_else(fresh, Ok)?);
+    /// Listens at `place`, or at a fresh one.
+    pub(super) fn open(transport: Transport, place: Option<&Place>, network: &Network) -> Result<(Self, Address)> {
+        let fresh = Place::Name(format!("{:016x}", u64::from_ne_bytes(random()?)));
         let listen = || {
-            let claim = match address.place() {
-                Place::Path(path) => Some(PathClaim::take(path)?),
-                _ => None,
+            let claim = if let Some(Place::Path(path)) = place { Some(PathClaim::take(path)?) } else { None };
+            let (socket, place) = match place {
+                Some(Place::Net(told)) => network.listen(told)?,
+                None if transport.crosses_hosts() => network.listen(&[])?,
+                local => {
+                    let (socket, place) = (unix_stream()?, local.unwrap_or(&fresh));
+                    SockRef::from(&socket).bind(&unix_address(place)?)?;
+                    SockRef::from(&socket).listen(libc::SOMAXCONN)?;
+                    (socket, place.clone())
+                }
             };
-            let socket = stream()?;
-            SockRef::from(&socket).bind(&socket_address(address.place())?)?;
-            SockRef::from(&socket).listen(libc::SOMAXCONN)?;
-            Ok(Self { socket, spare: Some(stream()?), _claim: claim })
+            Ok((Self { socket, spare: Some(unix_stream()?), _claim: claim }, Address::new(transport, place)))
         };
-        match listen() {
-            Ok(listener) => Ok((listener, address)),
-            Err(e) => Err(Error::system(format_args!("listen at {address}"), e)),
-        }
+        let shown = place.map_or("a fresh address".into(), |place| format!("{transport}://{place}"));
+        listen().map_err(|e| Error::system(format_args!("listen at {shown}"), e))
     }
 
     pub(super) fn accept(&mut self) -> Call {
         let accept = || Descriptor::open(|| Ok(SockRef::from(&self.socket).accept()?.0));
         if self.spare.is_none() {
-            self.spare = stream().ok();
+            self.spare = unix_stream().ok();
         }
         match accept() {
             Ok(socket) => Call::Accepted(socket),
-            Err(e) if e.kind() == io::ErrorKind::WouldBlock => Call::Nobody,
+            Err(e) if matches!(e.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::ConnectionAborted) => Call::Nobody,
             Err(e) => {
                 self.spare = None;
                 match accept() {
@@ -76,28 +78,74 @@ impl AsFd for Listener {
     }
 }
 
-/// Connects with no waiting. Returns nothing if the listener's backlog is full.
-pub(super) fn connect(to: &Address) -> Result<Option<Descriptor>> {
-    let connect = || {
-        let socket = stream()?;
-        SockRef::from(&socket).connect(&socket_address(to.place())?)?;
-        Ok::<_, io::Error>(socket)
-    };
-    match connect() {
-        Ok(socket) => Ok(Some(socket)),
-        Err(e) if e.kind() == io::ErrorKind::WouldBlock => Ok(None),
-        Err(e) if matches!(e.kind(), io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) => {
-            Err(Error::Connection { address: to.clone(), reason: "nothing is listening there".into() })
+/// Starts to connect, by every route at once. Each socket becomes writable when its outcome is known. There are none if
+/// the listener's backlog is full.
+pub(super) fn dial(to: &Address, network: &Network) -> Result<Vec<Descriptor>> {
+    let dialled = match to.place() {
+        Place::Net(addresses) => {
+            let (mut sockets, mut failure) = (Vec::new(), io::Error::from(io::ErrorKind::AddrNotAvailable));
+            for route in network::routes(addresses) {
+                network.dial(route).map_or_else(|e| failure = e, |socket| sockets.push(socket));
+            }
+            if sockets.is_empty() { Err(failure) } else { Ok(sockets) }
         }
-        Err(e) => Err(Error::system(format_args!("dial {to}"), e)),
+        local => unix_stream().and_then(|socket| match SockRef::from(&socket).connect(&unix_address(local)?) {
+            Err(e) if e.kind() == io::ErrorKind::WouldBlock => Ok(Vec::new()),
+            connected => connected.map(|()| vec![socket]),
+        }),
+    };
+    dialled.map_err(|e| dial_failure(to, e))
+}
+
+/// Whether a socket has connected yet.
+pub(super) fn is_connected(socket: &Descriptor) -> io::Result<bool> {
+    let socket = SockRef::from(socket);
+    socket.take_error()?.map_or(Ok(()), Err)?;
+    let Ok(peer) = socket.peer_addr() else { return Ok(false) };
+    // Dialling a free port of this host can, by chance, connect a socket to itself.
+    if peer.as_socket().is_some() && peer == socket.local_addr()? {
+        Err(io::ErrorKind::ConnectionRefused.into())
+    } else {
+        Ok(true)
     }
 }
 
-fn stream() -> io::Result<Descriptor> {
+pub(super) fn dial_failure(to: &Address, cause: io::Error) -> Error {
+    let reason = match cause.kind() {
+        io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound => "nothing is listening there",
+        io::ErrorKind::TimedOut => "its host does not answer: check the address, and any firewall",
+        _ => return Error::system(format_args!("dial {to}"), cause),
+    };
+    Error::Connection { address: to.clone(), reason: reason.into() }
+}
+
+/// The places that stand for the same endpoint as `place`, from here.
+pub(super) fn aliases(place: &Place) -> Vec<Place> {
+    match place {
+        Place::Net(addresses) => network::routes(addresses).into_iter().map(|route| Place::Net(vec![route])).collect(),
+        local => vec![local.clone()],
+    }
+}
+
+/// Whether dialling the place that a caller gave would reach that caller.
+pub(super) fn leads_back(given: &Place, own: &Place, call: BorrowedFd<'_>) -> bool {
+    match (given, own) {
+        // Otherwise it listens on loopback, say, or is behind a translation of addresses.
+        (Place::Net(addresses), _) => {
+            let source = SockRef::from(&call).peer_addr().ok().and_then(|source| source.as_socket());
+            source.is_some_and(|source| addresses.iter().any(|given| given.ip() == source.ip().to_canonical()))
+        }
+        // One that came through a socket file may have its name in another network namespace.
+        (Place::Name(_), Place::Path(_)) => false,
+        _ => given != own,
+    }
+}
+
+fn unix_stream() -> io::Result<Descriptor> {
     Descriptor::open(|| Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None))
 }
 
-fn socket_address(place: &Place) -> io::Result<SockAddr> {
+fn unix_address(place: &Place) -> io::Result<SockAddr> {
     match place {
         Place::Name(name) => SockAddr::unix(format!("\0nearwire/{name}")),
         Place::Path(path) => SockAddr::unix(path),

@@ -137,7 +137,9 @@ impl<L: Link> Engine<L> {
     /// Runs the callbacks that are owed now. Those that they cause wait for the next round.
     #[inline(never)]
     fn notify(&mut self, handler: &mut impl Handler) -> Result<()> {
-        for _ in 0..self.hub.notices.len() {
+        let mut owed = self.hub.notices.len();
+        while owed > 0 {
+            owed -= 1;
             if let Some(&Notice::Unblocked(peer)) = self.hub.notices.front() {
                 self.serve(peer, handler)?;
             }
@@ -149,11 +151,12 @@ impl<L: Link> Engine<L> {
                 Notice::Connected(peer) => {
                     hub.announce(peer);
                     handler.on_connect(hub, peer)?;
+                    owed += 1;
                 }
                 Notice::Room(peer) => handler.on_room(hub, peer)?,
                 Notice::Sent(token, done) => handler.on_send(hub, token, done)?,
                 Notice::Landed(token, done, id, outcome) => {
-                    hub.answer(done.peer, id, outcome);
+                    hub.answer_landed(done.peer, id, outcome);
                     handler.on_landed(hub, token, done)?;
                 }
                 Notice::Flushed(token, peer, result) => handler.on_flush(hub, token, peer, result)?,

@@ -44,6 +44,7 @@ impl<L: Link> Hub<L> {
         for peer in self.connections.peers() {
             let Some(connection) = self.connections.live(peer) else { continue };
             connection.intake = Intake::Unwanted;
+            connection.arrivals.select(Stage::is_fetching).into_iter().for_each(|id| self.link.cancel(peer, id));
             for id in connection.arrivals.select(|stage| matches!(stage, Stage::Offered)) {
                 self.answer(peer, id, Outcome::Refused);
             }
@@ -62,6 +63,16 @@ impl<L: Link> Hub<L> {
         let Some(connection) = self.connections.live(peer) else { return };
         connection.line.take().inspect(|&line| self.control.close(line, Some(objection)));
         let error = connection.broken(objection);
+        self.end(peer, Err(error));
+    }
+
+    pub(super) fn on_link_failed(&mut self, peer: Peer, error: Error) {
+        let Some(connection) = self.connections.live(peer) else { return };
+        // A peer that has let go leaves this side's last words unacknowledged, which is not the cause of anything.
+        if connection.farewell.is_over() || connection.last_words.is_some() {
+            return self.on_ended(peer);
+        }
+        let error = if let Error::System { message, .. } = error { connection.broken(&message) } else { error };
         self.end(peer, Err(error));
     }
 
@@ -90,8 +101,10 @@ impl<L: Link> Hub<L> {
         connection.phase = Phase::Ending;
         connection.queue.clear();
         connection.backlog = Backlog::default();
-        if self.by_address.get(&connection.address) == Some(&peer) {
-            self.by_address.remove(&connection.address);
+        for alias in &connection.aliases {
+            if self.by_place.get(alias) == Some(&peer) {
+                self.by_place.remove(alias);
+            }
         }
         self.link.disconnect(peer);
     }

@@ -1,7 +1,7 @@
 //! All that is known of one connection, and the table of them.
 
 use nearwire_core::stats::Counters;
-use nearwire_core::{Address, Config, Error, Payload, Peer, Result};
+use nearwire_core::{Address, Config, Error, Payload, Peer, Place, Result};
 use slab::Slab;
 
 use crate::control::LineId;
@@ -51,6 +51,8 @@ pub(super) struct EarlyOffer {
 pub(super) struct Connection {
     pub(super) peer: Peer,
     pub(super) address: Address,
+    /// Dialling any of these finds this connection.
+    pub(super) aliases: Vec<Place>,
     pub(super) phase: Phase,
     pub(super) line: Option<LineId>,
     pub(super) limits: Limits,
@@ -129,6 +131,7 @@ impl Connections {
         Ok(entry.insert(Connection {
             peer,
             address: address.clone(),
+            aliases: Vec::new(),
             phase: Phase::Dialling,
             line: None,
             limits: Limits { largest_write: 0, window, lend_from: usize::MAX, counters: counters.clone() },

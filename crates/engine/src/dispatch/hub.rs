@@ -7,7 +7,7 @@ use nearwire_core::provider::copy;
 use nearwire_core::sys::Origin;
 use nearwire_core::{
     Address, Buffer, Class, Config, Counter, Done, Error, Offer, Operations, Payload, PayloadMut, Peer, PeerInfo,
-    Rejected, Result, Token, pool,
+    Place, Rejected, Result, Token, Transport, pool,
 };
 use rustc_hash::FxHashMap;
 
@@ -35,9 +35,10 @@ pub(super) enum Notice {
 pub(super) struct Hub<L> {
     pub(super) link: L,
     pub(super) control: Control,
+    pub(super) transport: Transport,
     pub(super) connections: Connections,
-    /// The latest connection to each address.
-    pub(super) by_address: FxHashMap<Address, Peer>,
+    /// The latest connection to each place.
+    pub(super) by_place: FxHashMap<Place, Peer>,
     /// Connections that wait for the link to take their backlog, or to drain.
     pub(super) waiting: Vec<Peer>,
     pub(super) notices: VecDeque<Notice>,
@@ -50,15 +51,15 @@ pub(super) struct Hub<L> {
 }
 
 impl<L: Link> Hub<L> {
-    pub(super) fn new(link: L, control: Control, config: &Config) -> Result<Self> {
+    pub(super) fn new(link: L, control: Control, transport: Transport, config: &Config) -> Result<Self> {
         let mailbox = Arc::new(Mailbox::new()?);
-        control.watch_signal(mailbox.descriptor())?;
-        control.watch_signal(link.descriptor())?;
+        control.signals().watch(mailbox.descriptor())?;
         Ok(Self {
             link,
             control,
+            transport,
             connections: Connections::default(),
-            by_address: FxHashMap::default(),
+            by_place: FxHashMap::default(),
             waiting: Vec::new(),
             notices: VecDeque::new(),
             mailbox,
@@ -74,7 +75,7 @@ impl<L: Link> Hub<L> {
             Event::Fetched { peer, id, buffer, path } => self.on_fetched(peer, id, buffer, path),
             Event::Returned { peer, id, payload } => self.complete_send(peer, id, payload),
             Event::Ended(peer) => self.on_ended(peer),
-            Event::Failed(peer, error) => self.end(peer, Err(error)),
+            Event::Failed(peer, error) => self.on_link_failed(peer, error),
             Event::Gone(peer) => self.on_gone(peer),
         }
     }

@@ -3,7 +3,7 @@
 use nearwire_core::stats::Path;
 use nearwire_core::{Done, Error, Offer, Operations, PayloadMut, Peer, Rejected, Result, Token};
 
-use super::connection::Phase;
+use super::connection::{Intake, Phase};
 use super::hub::{Hub, Notice};
 use super::mailbox::Loan;
 use super::receiving::Next;
@@ -126,7 +126,7 @@ impl<L: Link> Hub<L> {
                 arrival.stage = Stage::Ready(buffer, path);
                 self.notices.push_back(Notice::Unblocked(peer));
             }
-            _ => self.answer(peer, id, Outcome::Refused),
+            _ => self.answer_landed(peer, id, Outcome::Refused),
         }
     }
 
@@ -143,6 +143,16 @@ impl<L: Link> Hub<L> {
         for id in connection.arrivals.select(|stage| matches!(stage, Stage::Landing(own) if *own == token)) {
             self.link.cancel(peer, id);
         }
+    }
+
+    /// Answers an offer whose fetch is over. If the endpoint is being dropped, nobody will see what came.
+    pub(super) fn answer_landed(&mut self, peer: Peer, id: TransferId, outcome: Outcome) {
+        let unread =
+            self.connections.get(peer).is_some_and(|it| matches!(it.intake, Intake::Unwanted | Intake::Discarding));
+        if unread {
+            self.discard(peer);
+        }
+        self.answer(peer, id, if unread { Outcome::Refused } else { outcome });
     }
 
     /// Tells the sender what became of an offer, unless it has been told.

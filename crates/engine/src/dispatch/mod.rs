@@ -26,7 +26,7 @@ use nearwire_core::{
 use patience::{Patience, SPIN};
 
 use crate::control::Control;
-use crate::link::{Link, Sleep};
+use crate::link::{Link, Signals, Sleep};
 
 /// A busy endpoint looks at the coarse clock once in this many calls.
 const CALLS_PER_LOOK: u32 = 16;
@@ -55,12 +55,16 @@ pub struct Engine<L: Link> {
 }
 
 impl<L: Link> Engine<L> {
-    /// Listens as `config` says. `new_link` makes the link, and registers its counters.
-    pub fn open(config: &Config, transport: Transport, new_link: impl FnOnce(&Stats) -> Result<L>) -> Result<Self> {
+    /// Listens as `config` says. `new_link` makes the link, and registers its counters and signals.
+    pub fn open(
+        config: &Config,
+        transport: Transport,
+        new_link: impl FnOnce(&Stats, &Signals) -> Result<L>,
+    ) -> Result<Self> {
         config.validate(transport)?;
         let (stats, waker, control) = (Stats::default(), Waker::new()?, Control::open(config, transport)?);
-        control.watch_signal(waker.as_fd())?;
-        let hub = Hub::new(new_link(&stats)?, control, config)?;
+        control.signals().watch(waker.as_fd())?;
+        let hub = Hub::new(new_link(&stats, control.signals())?, control, transport, config)?;
         Ok(Self {
             mailbox: Arc::clone(&hub.mailbox),
             hub,
@@ -106,13 +110,13 @@ impl<L: Link> Engine<L> {
         if self.run_of.is_some() || self.sequel.is_some() || !self.hub.notices.is_empty() || !self.mailbox.arm() {
             return false;
         }
-        match self.hub.link.arm() {
+        let deadline = match self.hub.link.arm() {
             Sleep::Busy => return false,
-            Sleep::Until(deadline) => self.hub.control.arm(Some(deadline)),
-            Sleep::Indefinitely => self.hub.control.arm(None),
-        }
+            Sleep::Until(deadline) => Some(deadline),
+            Sleep::Indefinitely => None,
+        };
         (self.armed, self.countdown) = (true, 0);
-        true
+        self.hub.control.arm(deadline)
     }
 
     /// Reads the clock for a `wait`, and sleeps if spinning is over. Returns whether `limit` has passed since `start`.

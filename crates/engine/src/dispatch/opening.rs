@@ -1,6 +1,6 @@
 //! From a dial or a call to an open connection.
 
-use nearwire_core::{Address, Counter, Error, Peer, Result};
+use nearwire_core::{Address, Counter, Error, Peer, Place, Result};
 use zerocopy::IntoBytes;
 
 use super::connection::Phase;
@@ -17,10 +17,12 @@ impl<L: Link> Hub<L> {
         if to.scheme() != own.scheme() {
             return Err(Error::invalid(format_args!("cannot dial {to} from a {} endpoint", own.scheme())));
         }
+        self.transport.accepts(to.place())?;
         if self.shutdown.is_some() {
             return Err(Error::invalid(format_args!("cannot dial {to}: the endpoint is shutting down")));
         }
-        let existing = self.by_address.get(to).and_then(|&peer| self.connections.get_mut(peer));
+        let aliases = self.control.aliases(to);
+        let existing = self.latest_at(&aliases).and_then(|peer| self.connections.get_mut(peer));
         if let Some(connection) = existing.filter(|connection| connection.may_send()) {
             connection.known = true;
             return Ok(connection.peer);
@@ -29,8 +31,10 @@ impl<L: Link> Hub<L> {
         let connection = self.connections.add(to, self.config.window, self.link.counters())?;
         let peer = connection.peer;
         connection.known = true;
-        self.by_address.insert(to.clone(), peer);
-        let started = if to == own {
+        self.by_place.extend(aliases.iter().map(|alias| (alias.clone(), peer)));
+        let is_own = self.control.aliases(own).iter().any(|own| aliases.contains(own));
+        connection.aliases = aliases;
+        let started = if is_own {
             let window = self.config.window;
             let parameters = self.link.prepare(peer, Meeting::Itself);
             parameters.and_then(|parameters| self.establish(peer, Terms { window, parameters }))
@@ -43,11 +47,16 @@ impl<L: Link> Hub<L> {
         Ok(peer)
     }
 
+    fn latest_at(&self, aliases: &[Place]) -> Option<Peer> {
+        aliases.iter().filter_map(|alias| self.by_place.get(alias)).max().copied()
+    }
+
     /// Acts on all that has happened on the control sockets.
     #[cold]
     pub(super) fn poll_control(&mut self) {
         self.link.counters().add(Counter::SystemCalls, 1);
         self.control.poll();
+        self.link.tick();
         while let Some(news) = self.control.next() {
             match news {
                 News::Caller(line, caller) => self.on_caller(line, &caller),
@@ -64,18 +73,17 @@ impl<L: Link> Hub<L> {
     }
 
     fn on_caller(&mut self, line: LineId, caller: &Caller) {
-        if self.shutdown.is_some() {
-            return self.control.close(line, Some("the endpoint there is shutting down"));
-        }
-        let reachable = self.control.can_reach(caller);
-        let latest = self.by_address.get(&caller.address).filter(|_| reachable);
-        let connection = match latest.and_then(|&peer| self.connections.get_mut(peer)) {
+        let aliases = self.control.aliases_of_caller(line, caller);
+        let connection = match self.latest_at(&aliases).and_then(|peer| self.connections.get_mut(peer)) {
             Some(own_dial) if own_dial.phase == Phase::Dialling => {
                 if self.control.outranks(caller) {
                     return self.control.defer(line);
                 }
                 own_dial.line.inspect(|&line| self.control.close(line, None));
                 own_dial
+            }
+            _ if self.shutdown.is_some() => {
+                return self.control.close(line, Some("the endpoint there is shutting down"));
             }
             _ => match self.connections.add(&caller.address, self.config.window, self.link.counters()) {
                 Ok(connection) => connection,
@@ -85,8 +93,9 @@ impl<L: Link> Hub<L> {
         let peer = connection.peer;
         (connection.phase, connection.line) = (Phase::Answering, Some(line));
         self.control.admit(line, peer);
-        if reachable {
-            self.by_address.entry(caller.address.clone()).or_insert(peer);
+        for alias in aliases {
+            self.by_place.entry(alias.clone()).or_insert(peer);
+            connection.aliases.push(alias);
         }
         if let Err(error) = self.state_terms(peer, line, Phase::Answering) {
             self.end(peer, Err(error));
@@ -120,8 +129,8 @@ impl<L: Link> Hub<L> {
             connection.backlog.bytes()[early.frame_at..][..OFFER].copy_from_slice(frame.as_bytes());
         }
         // A peer that has restarted replaces its earlier self, whose end may not have been noticed yet.
-        if let Some(latest) = self.by_address.get_mut(&connection.address) {
-            *latest = peer.max(*latest);
+        for alias in &connection.aliases {
+            self.by_place.entry(alias.clone()).and_modify(|latest| *latest = peer.max(*latest)).or_insert(peer);
         }
         tracing::debug!(%peer, address = %connection.address, "connected");
         self.notices.push_back(Notice::Connected(peer));

@@ -122,7 +122,7 @@ impl<L: Link> Hub<L> {
     }
 
     /// Tells the peer, before it can get any credit for it, that a message was thrown away.
-    fn discard(&mut self, peer: Peer) {
+    pub(super) fn discard(&mut self, peer: Peer) {
         if let Some(connection) = self.connections.live(peer).filter(|it| it.intake == Intake::Unwanted) {
             connection.intake = Intake::Discarding;
             self.signal(peer, Signal::Unread);

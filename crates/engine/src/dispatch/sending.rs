@@ -52,9 +52,10 @@ impl<L: Link> Hub<L> {
     #[inline]
     pub(super) fn admit_send(&mut self, to: Peer) -> Result<&mut Connection> {
         self.origin.check()?;
-        let Some(connection) = self.connections.get_mut(to).filter(|connection| connection.may_send()) else {
-            return Err(Error::Closed(to));
-        };
+        let Some(connection) = self.connections.get_mut(to) else { return Err(Error::Closed(to)) };
+        if !connection.may_send() {
+            return Err(connection.error());
+        }
         if connection.credits.has_room() {
             return Ok(connection);
         }
@@ -166,10 +167,13 @@ impl<L: Link> Hub<L> {
 
     pub(super) fn start_flush(&mut self, peer: Peer, token: Token) -> Result<()> {
         self.origin.check()?;
-        let connection = self.connections.live(peer).ok_or(Error::Closed(peer))?;
+        let connection = self.connections.get_mut(peer).ok_or(Error::Closed(peer))?;
+        if connection.phase == Phase::Ending {
+            return Err(connection.error());
+        }
         let position = connection.credits.sent();
-        connection.departures.flush(token, position);
-        if !connection.credits.has_confirmed(position) {
+        let is_new = connection.departures.flush(token, position);
+        if is_new && !connection.credits.has_confirmed(position) {
             self.signal(peer, Signal::Ask(position));
         }
         self.review_sends(peer);

@@ -89,9 +89,12 @@ impl Departures {
         Some(departure)
     }
 
-    pub(crate) fn flush(&mut self, token: Token, position: Position) {
+    /// Returns whether no open flush waits for `position` already.
+    pub(crate) fn flush(&mut self, token: Token, position: Position) -> bool {
+        let is_new = self.flushes.back().is_none_or(|last| last.position != position);
         let open = std::mem::take(&mut self.unflushed);
         self.flushes.push_back(Flush { token, position, before: self.next, open });
+        is_new
     }
 
     /// The oldest flush, if all that went before it is done.

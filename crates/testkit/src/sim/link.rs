@@ -1,12 +1,11 @@
 //! One endpoint's side of the simulated network.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nearwire_core::stats::{Counters, Path};
-use nearwire_core::sys::{Bell, lock};
+use nearwire_core::sys::lock;
 use nearwire_core::{Error, Payload, PayloadMut, Peer, Result};
 use nearwire_engine::link::{Event, Limits, Link, Meeting, Parameters, Sleep, Source, Space, Ticket, TransferId};
 
@@ -18,8 +17,6 @@ pub struct SimLink {
     network: Network,
     lanes: BTreeMap<Peer, Lane>,
     events: VecDeque<Event>,
-    /// Never rung: the link asks to be polled instead.
-    bell: Bell,
     counters: Counters,
 }
 
@@ -41,8 +38,8 @@ impl Medium {
 }
 
 impl SimLink {
-    pub(super) fn new(network: Network, counters: Counters) -> Result<Self> {
-        Ok(Self { network, lanes: BTreeMap::new(), events: VecDeque::new(), bell: Bell::new()?, counters })
+    pub(super) fn new(network: Network, counters: Counters) -> Self {
+        Self { network, lanes: BTreeMap::new(), events: VecDeque::new(), counters }
     }
 
     /// Panics if the engine names a peer that it should not.
@@ -198,10 +195,7 @@ impl Link for SimLink {
         self.events.push_back(Event::Gone(peer));
     }
 
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        self.bell.as_fd()
-    }
-
+    /// It has no signal, and asks to be polled instead.
     fn arm(&mut self) -> Sleep {
         Sleep::Until(Instant::now() + Duration::from_micros(200))
     }

@@ -28,11 +28,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
 pub use link::SimLink;
+use nearwire_core::sys::lock;
 use nearwire_core::{Config, Endpoint, Handler, Payload, Result, Transport};
 use nearwire_engine::Engine;
 use nearwire_engine::link::TransferId;
-
-const TRANSPORT: Transport = Transport::new("sim");
 
 /// An endpoint on a [`Network`].
 pub type SimEndpoint = Engine<SimLink>;
@@ -46,6 +45,8 @@ pub struct Modes {
     pub delayed: bool,
     /// Like RDMA or shared memory: the receiver reads large messages with no help, and may view pool buffers.
     pub one_sided: bool,
+    /// Like any network transport: addresses are IP addresses, and the control sockets are TCP.
+    pub over_ip: bool,
     /// Not allowed, but to be survived: one write in this many has a byte changed. Zero is none.
     pub corrupt_one_in: u32,
 }
@@ -84,7 +85,8 @@ impl Network {
 
     /// Opens an endpoint.
     pub fn open(&self, config: &Config) -> Result<SimEndpoint> {
-        Engine::open(config, TRANSPORT, |stats| SimLink::new(self.clone(), stats.register(TRANSPORT, &[])))
+        let transport = if lock(&self.0).modes.over_ip { Transport::network("sim") } else { Transport::local("sim") };
+        Engine::open(config, transport, |stats, _| Ok(SimLink::new(self.clone(), stats.register(transport, &[]))))
     }
 }
 

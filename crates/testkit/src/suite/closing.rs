@@ -83,6 +83,22 @@ pub fn unread_messages_are_not_a_clean_close<E: Endpoint>(stage: &Stage<E>) -> R
     Ok(())
 }
 
+pub fn a_receive_that_nobody_sees_is_not_a_clean_close<E: Endpoint>(stage: &Stage<E>) -> Result<()> {
+    stage.helpers(|helper| {
+        let mut actor = stage.actor()?;
+        actor.log.hold_offers = true;
+        actor.connect(&helper.address()?)?;
+        let offer = actor.offer()?;
+        Ok(actor.receive(offer, vec![0u8; LARGE].into(), Token(0))?)
+    });
+    let mut actor = stage.actor()?;
+    let (helper, peer) = (stage.spawn_for(&actor, 1)?, actor.accept()?);
+    actor.post_pooled(peer, 0, LARGE)?;
+    names(actor.ending(peer), "unread");
+    assert!(matches!(actor.log.sent[..], [(_, Done { result: Err(_), .. })]));
+    helper.join()
+}
+
 pub fn a_reply_to_the_last_message_still_arrives<E: Endpoint>(stage: &Stage<E>) -> Result<()> {
     stage.helpers(|helper| echo_server(stage, helper));
     let mut actor = stage.actor()?;

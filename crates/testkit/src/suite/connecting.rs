@@ -43,13 +43,31 @@ pub fn crossed_dials_yield_one_peer<E: Endpoint>(stage: &Stage<E>) -> Result<()>
     Ok(())
 }
 
+pub fn crossed_dials_survive_a_shutdown<E: Endpoint>(stage: &Stage<E>) -> Result<()> {
+    const ROUNDS: usize = 10;
+    let play = |channel: &mut nearwire_launch::Channel| {
+        let mut actor = stage.actor()?;
+        channel.send(&actor.address().to_string())?;
+        let peer = actor.connect(&channel.receive()?.parse()?)?;
+        actor.post(peer, 0, 8)?;
+        channel.send("dialled").and(channel.receive())?;
+        let (verdict, log) = actor.finish();
+        assert_eq!(log.verified_tags()?, [0]);
+        verdict
+    };
+    stage.helpers(|helper| (0..ROUNDS).try_for_each(|_| play(&mut helper.channel)));
+    let mut helper = stage.spawn(1)?;
+    (0..ROUNDS).try_for_each(|_| play(helper.channel())).and(helper.join())
+}
+
 pub fn dialling_nobody_fails_by_name<E: Endpoint>(stage: &Stage<E>) -> Result<()> {
     stage.helpers(|helper| helper.channel.send(&stage.actor()?.address().to_string()));
     let (mut actor, mut helper) = (stage.actor()?, stage.spawn(1)?);
     let vacant: Address = helper.channel().receive()?.parse()?;
     helper.join()?;
     let peer = actor.connect(&vacant)?;
-    let accepted = actor.post_pooled(peer, 0, LARGE).is_ok();
+    let accepted = actor.send_owned(peer, 0, Buffer::new(LARGE)?.into(), Token(0));
+    let accepted = accepted.map_err(|it| names::<()>(Err(it.error), "nothing is listening")).is_ok();
     names(actor.ending(peer), &format!("{vacant}: nothing is listening"));
     assert_eq!(actor.log.sent.len(), usize::from(accepted));
     assert!(actor.log.connected.is_empty());
@@ -98,6 +116,20 @@ pub fn a_busy_peer_is_not_dead<E: Endpoint>(stage: &Stage<E>) -> Result<()> {
         assert_eq!(actor.log.verified_tags()?, [0, 1]);
     }
     Ok(())
+}
+
+pub fn a_dialler_that_is_always_busy_gets_in<E: Endpoint>(stage: &Stage<E>) -> Result<()> {
+    const TIMEOUT: Duration = Duration::from_millis(20);
+    let (mut listener, mut dialler) = (stage.actor_with(|config| config.failure_timeout = TIMEOUT)?, stage.actor()?);
+    dialler.connect(listener.address())?;
+    for _ in 0..50 {
+        dialler.arm().and(dialler.step())?;
+        listener.idle(3 * TIMEOUT)?;
+        if !listener.log.connected.is_empty() {
+            return Ok(());
+        }
+    }
+    panic!("the handshake never ended");
 }
 
 pub fn a_restarted_peer_gets_a_new_connection<E: Endpoint>(stage: &Stage<E>) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Memory stays safe through cancellation, abandonment and `fork`.
 
 use std::io::Read;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::process::Command;
 
 use super::prelude::*;
@@ -65,6 +66,39 @@ pub fn returned_memory_is_never_written_again<E: Endpoint>(stage: &Stage<E>) -> 
         reused.iter().try_for_each(|memory| pattern::verify(memory, 1))?;
     }
     Ok(())
+}
+
+/// Memory whose owner panics when it is dropped.
+struct Bomb;
+
+impl AsRef<[u8]> for Bomb {
+    fn as_ref(&self) -> &[u8] {
+        &[]
+    }
+}
+
+impl Drop for Bomb {
+    fn drop(&mut self) {
+        resume_unwind(Box::new("on purpose"));
+    }
+}
+
+pub fn a_panic_during_a_drop_frees_nothing_in_use<E: Endpoint>(stage: &Stage<E>) -> Result<()> {
+    stage.helpers(|helper| {
+        let mut actor = stage.actor()?;
+        let peer = actor.dial(&helper.address()?)?;
+        actor.post_pooled(peer, 0, LARGE)?;
+        actor.hear(&mut helper.channel)?;
+        actor.send_owned(peer, 1, Payload::from_owner(Bomb), Token(1))?;
+        assert!(catch_unwind(AssertUnwindSafe(|| drop(actor))).is_err());
+        (0..4).map(|_| Buffer::new(LARGE)).collect::<Result<Vec<_>>>()?.iter_mut().for_each(|it| it.fill(0));
+        Ok(())
+    });
+    let mut actor = stage.actor()?;
+    let mut helper = stage.spawn_for(&actor, 1)?;
+    actor.until(|log| !log.messages.is_empty())?;
+    helper.channel().send("go").and(helper.join())?;
+    pattern::verify(&actor.log.messages[0].2, 0)
 }
 
 pub fn a_forked_child_can_do_no_harm<E: Endpoint>(stage: &Stage<E>) -> Result<()> {

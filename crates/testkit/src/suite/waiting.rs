@@ -117,3 +117,16 @@ pub fn an_outside_event_loop_sleeps_on_the_descriptor<E: Endpoint>(stage: &Stage
     }
     actor.log.closed.remove(0).1.and(helper.join())
 }
+
+/// An edge-triggered loop hears only of a change, so whatever was ready before `arm` said yes would be missed.
+pub fn the_descriptor_is_quiet_once_armed<E: Endpoint>(stage: &Stage<E>) -> Result<()> {
+    let mut actor = stage.actor_with(|config| config.failure_timeout = PATIENCE)?;
+    let _callers = (0..100).map(|_| os::call(actor.address())).collect::<Result<Vec<_>, _>>()?;
+    sleep(BRIEFLY);
+    actor.arm().and(actor.step())?;
+    while !actor.arm()? {
+        actor.step()?;
+    }
+    assert!(!os::is_readable(actor.descriptor(), Duration::ZERO)?);
+    Ok(())
+}
