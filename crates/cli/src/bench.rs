@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Subcommand};
 use nearwire::Transport;
@@ -16,13 +16,12 @@ pub(crate) struct Arguments {
     /// Measure only this transport
     #[arg(long, global = true, value_parser = nearwire::transport)]
     transport: Option<Transport>,
-    /// Samples of each test; the two long tests take a fifth as many
-    #[arg(long, default_value_t = Options::default().samples)]
-    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=1_000_000))]
-    samples: usize,
-    /// The message length of the two long tests
-    #[arg(long, default_value = "1MiB", value_name = "BYTES", value_parser = parse_size)]
-    long_bytes: usize,
+    /// Samples of each test; the two long tests take a fifth as many [default: 20]
+    #[arg(long, value_parser = RangedU64ValueParser::<usize>::new().range(1..=1_000_000))]
+    samples: Option<usize>,
+    /// The message length of the two long tests [default: 1MiB]
+    #[arg(long, value_name = "BYTES", value_parser = parse_size)]
+    long_bytes: Option<usize>,
 }
 
 #[derive(Subcommand)]
@@ -36,6 +35,8 @@ enum Command {
 }
 
 pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
+    let has_suite_options = arguments.samples.or(arguments.long_bytes).is_some();
+    ensure!(arguments.command.is_none() || !has_suite_options, "--samples and --long-bytes are for `bench` alone");
     warn_if_unoptimised();
     let transports = crate::chosen_or_working(arguments.transport)?;
     match &arguments.command {
@@ -51,7 +52,11 @@ fn warn_if_unoptimised() {
 }
 
 fn suite(transports: &[Transport], arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
-    let options = Options { samples: arguments.samples, long_bytes: arguments.long_bytes };
+    let Options { samples, long_bytes } = Options::default();
+    let options = Options {
+        samples: arguments.samples.unwrap_or(samples),
+        long_bytes: arguments.long_bytes.unwrap_or(long_bytes),
+    };
     let mut reports = Vec::new();
     for transport in transports {
         let report = partner::with_session(nearwire::open, transport.name(), |session| session.msg_comm(options));

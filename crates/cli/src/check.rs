@@ -40,8 +40,8 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
             tally.with_context(|| format!("{transport} FAILED with --seed {seed}"))?;
         writeln!(
             out,
-            "{transport} ok with --seed {seed}: sent {sent} messages ({stopped} declined or cancelled on purpose) and \
-             {flushes} flushes; received and verified {verified} messages of {verified_bytes} bytes in all"
+            "{transport} ok with --seed {seed}: out, {sent} messages ({stopped} declined or cancelled on purpose) and \
+             {flushes} flushes; in, {verified} messages of {verified_bytes} bytes in all; both ends verified every byte"
         )?;
     }
     Ok(())

@@ -11,7 +11,8 @@ pub(crate) fn run(out: &mut dyn Write) -> Result<()> {
         Some(_) => Ok(Key::VARIABLE.to_owned()),
         None => Key::default_file().map(|path| path.display().to_string()),
     };
-    match Key::from_environment().and(source) {
+    let key = Key::from_environment().and(source);
+    match &key {
         Ok(source) => writeln!(out, "key: from {source}")?,
         Err(error) => writeln!(out, "key: NONE: {error}")?,
     }
@@ -23,5 +24,6 @@ pub(crate) fn run(out: &mut dyn Write) -> Result<()> {
             writeln!(out, "  {mechanism:<20} {verdict:<4} {detail}")?;
         }
     }
+    anyhow::ensure!(key.is_ok(), "with no key, programs cannot open an endpoint");
     Ok(())
 }

@@ -56,6 +56,7 @@ fn info_names_each_mechanism_and_a_bad_key() {
     assert!(["key: from", "shm: works", "buffer pool", "cross-memory attach"].iter().all(|words| text.contains(words)));
     let output = nearwire("info", &[("NEARWIRE_KEY", " ")]);
     assert!(String::from_utf8_lossy(&output.stdout).contains("NEARWIRE_KEY: the key is empty"));
+    assert!(!output.status.success());
 }
 
 #[test]
@@ -76,6 +77,7 @@ fn bad_input_is_named() {
         ("bench measure rate:lots", "is not a size"),
         ("bench measure stream:900TiB", "not enough memory"),
         ("bench --samples 0", "--samples"),
+        ("bench --samples 3 measure rate:8", "--samples"),
         ("check --seconds soon", "number of seconds"),
         ("check --max-bytes 900TiB", "not enough memory"),
     ] {

@@ -28,8 +28,10 @@ impl Handler for Echo {
     }
 
     fn on_close(&mut self, _: &mut impl Operations, _: Peer, result: Result<()>) -> Result<()> {
+        // One client's failure is no reason to stop serving the others.
+        result.unwrap_or_else(|error| eprintln!("a client failed: {error}"));
         self.clients_gone += 1;
-        result
+        Ok(())
     }
 }
 
@@ -37,12 +39,14 @@ fn main() -> Result<()> {
     let config = Config::transport(&env::args().nth(1).unwrap_or("shm".into()));
     let (mut server, mut client) = (nearwire::open(&config)?, nearwire::open(&config)?);
     let peer = client.connect(server.address())?;
-    let serving = thread::spawn(move || -> Result<()> {
+    let serving = thread::spawn(move || {
         let mut echo = Echo { clients_gone: 0 };
         while echo.clients_gone == 0 {
-            server.wait(&mut echo, None)?;
+            // Nor is a reply that failed, or a message past the limit. An error loses no other event.
+            if let Err(error) = server.wait(&mut echo, None) {
+                eprintln!("{error}");
+            }
         }
-        Ok(())
     });
 
     // The client sends without reading, for as long as the server lets it.
@@ -60,5 +64,6 @@ fn main() -> Result<()> {
     client.shutdown(&mut count, Duration::from_secs(60))?;
     println!("{echoed} came back once the client read");
     assert_eq!(echoed, sent);
-    serving.join().expect("the server panicked")
+    serving.join().expect("the server panicked");
+    Ok(())
 }
