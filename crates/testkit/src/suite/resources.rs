@@ -45,13 +45,16 @@ pub fn steady_traffic_allocates_nothing<E: Endpoint>(stage: &Stage<E>) -> Result
             if round == ROUNDS {
                 before = meter::allocations();
             }
+            while !actor.has_room(peer) {
+                actor.wait(&mut handler, None)?;
+            }
             for len in [0, 8, 100, 3000] {
                 actor.send(peer, 0, &[0; 3000][..len])?;
             }
             while let Some(payload) = handler.spare.pop() {
                 actor.send_owned(peer, round % 2, payload, Token(0))?;
             }
-            while handler.arrivals < 7 * (round + 1) || handler.spare.len() < 3 || !actor.has_room(peer) {
+            while handler.arrivals < 7 * (round + 1) || handler.spare.len() < 3 {
                 actor.wait(&mut handler, None)?;
             }
         }
