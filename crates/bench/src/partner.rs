@@ -1,4 +1,4 @@
-//! A second process on this host: the same program, started again.
+//! The other end of a session: a server somewhere, or else the same program, started again on this host.
 //!
 //! A program that starts partners calls [`serve_if_asked`] first thing in `main`.
 
@@ -7,7 +7,7 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use nearwire_core::{Config, Endpoint, Error, Result};
+use nearwire_core::{Address, Config, Endpoint, Error, Result};
 use nearwire_launch::{Core, Job, Rank};
 
 use crate::Session;
@@ -37,6 +37,20 @@ pub fn serve_if_asked<E: Endpoint>(open: Open<E>) -> Result<bool> {
     Ok(true)
 }
 
+/// Runs `work` as the leader of a session with the [server](Session::serve) at `address`.
+pub fn with_server<E: Endpoint, T>(
+    open: Open<E>,
+    config: &Config,
+    address: &Address,
+    work: impl FnOnce(&mut Session<E>) -> Result<T>,
+) -> Result<T> {
+    let mut config = config.clone();
+    config.transport = Some(address.scheme().to_owned());
+    let mut session = Session::lead(open(&config)?, address)?;
+    let outcome = work(&mut session)?;
+    session.finish().map(|()| outcome)
+}
+
 /// Starts a partner, and runs `work` as the leader of a session with it. Each of the two is pinned to a core.
 pub fn with_session<E: Endpoint, T>(
     open: Open<E>,
@@ -44,13 +58,12 @@ pub fn with_session<E: Endpoint, T>(
     work: impl FnOnce(&mut Session<E>) -> Result<T>,
 ) -> Result<T> {
     let job = Job::new()?;
-    let endpoint = open(&Config::transport(transport).with_key(job.key().clone()))?;
+    // Whatever is wrong with the transport is best told by this process, and only once.
+    let config = Config::transport(transport).with_key(job.key().clone());
+    drop(open(&config)?);
     let (partner, address) = start(&job, &format!("follow {transport}"))?;
-    let mut session = Session::lead(endpoint, &address.parse()?)?;
-    let outcome = work(&mut session)?;
-    session.finish()?;
-    partner.join()?;
-    Ok(outcome)
+    let outcome = with_server(open, &config, &address.parse()?, work)?;
+    partner.join().map(|()| outcome)
 }
 
 /// Starts a partner, and runs the msg_comm suite with it over blocking TCP on loopback.

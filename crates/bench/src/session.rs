@@ -1,6 +1,7 @@
 //! Two endpoints that run benchmarks together. The leader asks, in lines of text, and the follower obeys.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::time::Duration;
 
 use nearwire_core::{Address, Done, Endpoint, Error, Handler, Message, Offer, Operations};
@@ -11,6 +12,7 @@ use crate::{check, msg_comm};
 
 /// The tag of the session's own messages. No benchmark uses it.
 const TALK: u64 = u64::MAX;
+const HELLO: &str = "hello";
 const FAILED: &str = "failed: ";
 const LEAVING: Duration = Duration::from_secs(10);
 
@@ -29,30 +31,49 @@ impl<E: Endpoint> Session<E> {
     pub fn lead(mut endpoint: E, address: &Address) -> Result<Self> {
         let peer = endpoint.connect(address)?;
         let mut session = Self { endpoint, peer, heard: VecDeque::new(), rig: None };
-        session.ask("hello")?;
+        session.ask(HELLO)?;
         Ok(session)
     }
 
     /// Follows the first leader that connects, until it leaves. The leader hears of any failure too.
-    pub fn follow(mut endpoint: E) -> Result<()> {
-        let mut first = None;
-        let (peer, hello) = loop {
-            let mut listen = from_fn(|_, message| {
-                first = Some((message.from, text(&message)));
-                Ok(())
-            });
-            endpoint.wait(&mut listen, None)?;
-            if let Some(first) = first.take() {
-                break first;
-            }
-        };
-        let mut session = Self { endpoint, peer, heard: [hello].into(), rig: None };
-        let result = session.obey();
-        if let Err(error) = &result {
-            // The connection itself may be what failed.
-            let _ = session.say(&format!("{FAILED}{error}"));
+    pub fn follow(endpoint: E) -> Result<()> {
+        Self::await_leader(endpoint)?.obey_and_confess()
+    }
+
+    /// Follows one leader after another, and tells `ended` how each went. Any that calls meanwhile is turned away.
+    pub fn serve(mut endpoint: E, mut ended: impl FnMut(Result<()>)) -> Result<Infallible> {
+        loop {
+            let mut session = Self::await_leader(endpoint)?;
+            ended(session.obey_and_confess());
+            session.endpoint.close(session.peer);
+            endpoint = session.endpoint;
         }
-        result
+    }
+
+    fn await_leader(mut endpoint: E) -> Result<Self> {
+        let mut leader = None;
+        loop {
+            let mut listen = from_fn(|ops, message| match leader {
+                _ if message.tag != TALK || *message != *HELLO.as_bytes() => Ok(()),
+                Some(_) => turn_away(ops, message.from),
+                None => {
+                    leader = Some(message.from);
+                    Ok(())
+                }
+            });
+            // Anything else concerns only a leader that has been.
+            if let Err(Error::Forked) = endpoint.wait(&mut listen, None) {
+                return Err(Error::Forked);
+            }
+            if let Some(peer) = leader {
+                return Ok(Self { endpoint, peer, heard: [HELLO.to_owned()].into(), rig: None });
+            }
+        }
+    }
+
+    fn obey_and_confess(&mut self) -> Result<()> {
+        // The connection itself may be what failed.
+        self.obey().inspect_err(|error| drop(self.say(&format!("{FAILED}{error}"))))
     }
 
     fn obey(&mut self) -> Result<()> {
@@ -60,7 +81,7 @@ impl<E: Endpoint> Session<E> {
             let request = self.hear()?;
             let (verb, rest) = request.split_once(' ').unwrap_or((&request, ""));
             match verb {
-                "hello" => self.say("ready")?,
+                HELLO => self.say("ready")?,
                 "round" => self.follow_round(rest)?,
                 "msg_comm" => msg_comm::follow(self, rest)?,
                 "check" => check::follow(self, rest)?,
@@ -109,10 +130,10 @@ impl<E: Endpoint> Session<E> {
         }
     }
 
-    /// Like [`Endpoint::wait`], but keeps the session's own messages from `handler`.
+    /// Like [`Endpoint::wait`], but keeps the session's own messages, and other peers, from `handler`.
     #[inline]
     pub(crate) fn wait(&mut self, handler: &mut impl Handler, limit: Option<Duration>) -> Result<usize> {
-        self.endpoint.wait(&mut Filter { handler, heard: &mut self.heard }, limit)
+        self.endpoint.wait(&mut Filter { handler, peer: self.peer, heard: &mut self.heard }, limit)
     }
 }
 
@@ -120,19 +141,25 @@ pub(crate) fn unexpected(what: &str) -> Error {
     Error::other(format!("the other end sent {what:?}, which this end did not expect: are both the same version?"))
 }
 
-fn text(message: &[u8]) -> String {
-    String::from_utf8_lossy(message).into_owned()
+fn turn_away(ops: &mut (impl Operations + ?Sized), peer: Peer) -> Result<()> {
+    // If it has gone already, it need not be told.
+    let _ = ops.send(peer, TALK, format!("{FAILED}it is busy with another client").as_bytes());
+    Ok(())
 }
 
 struct Filter<'a, H> {
     handler: &'a mut H,
+    peer: Peer,
     heard: &'a mut VecDeque<String>,
 }
 
 impl<H> Filter<'_, H> {
     #[cold]
-    fn overhear(&mut self, message: &[u8]) -> Result<()> {
-        let line = text(message);
+    fn overhear(&mut self, ops: &mut impl Operations, message: &Message<'_>) -> Result<()> {
+        if message.from != self.peer {
+            return if message.tag == TALK { turn_away(ops, message.from) } else { Ok(()) };
+        }
+        let line = String::from_utf8_lossy(message).into_owned();
         if let Some(reason) = line.strip_prefix(FAILED) {
             return Err(Error::other(format!("the other end failed: {reason}")));
         }
@@ -144,30 +171,37 @@ impl<H> Filter<'_, H> {
 impl<H: Handler> Handler for Filter<'_, H> {
     #[inline]
     fn on_recv(&mut self, ops: &mut impl Operations, message: Message<'_>) -> Result<()> {
-        if message.tag == TALK { self.overhear(&message) } else { self.handler.on_recv(ops, message) }
+        if message.tag == TALK || message.from != self.peer {
+            self.overhear(ops, &message)
+        } else {
+            self.handler.on_recv(ops, message)
+        }
     }
 
     fn on_offer(&mut self, ops: &mut impl Operations, offer: Offer) -> Result<()> {
-        self.handler.on_offer(ops, offer)
+        if offer.from() == self.peer { self.handler.on_offer(ops, offer) } else { Ok(()) }
     }
 
     fn on_send(&mut self, ops: &mut impl Operations, token: Token, done: Done<Payload>) -> Result<()> {
-        self.handler.on_send(ops, token, done)
+        if done.peer == self.peer { self.handler.on_send(ops, token, done) } else { Ok(()) }
     }
 
     fn on_landed(&mut self, ops: &mut impl Operations, token: Token, done: Done<PayloadMut>) -> Result<()> {
-        self.handler.on_landed(ops, token, done)
+        if done.peer == self.peer { self.handler.on_landed(ops, token, done) } else { Ok(()) }
     }
 
     fn on_flush(&mut self, ops: &mut impl Operations, token: Token, peer: Peer, result: Result<()>) -> Result<()> {
-        self.handler.on_flush(ops, token, peer, result)
+        if peer == self.peer { self.handler.on_flush(ops, token, peer, result) } else { Ok(()) }
     }
 
     fn on_room(&mut self, ops: &mut impl Operations, peer: Peer) -> Result<()> {
-        self.handler.on_room(ops, peer)
+        if peer == self.peer { self.handler.on_room(ops, peer) } else { Ok(()) }
     }
 
     fn on_close(&mut self, _: &mut impl Operations, peer: Peer, result: Result<()>) -> Result<()> {
+        if peer != self.peer {
+            return Ok(());
+        }
         // The follower's last line may come in the same turn as its close.
         result.and_then(|()| if self.heard.is_empty() { Err(Error::Closed(peer)) } else { Ok(()) })
     }

@@ -5,17 +5,18 @@ use std::io::Write;
 use anyhow::{Context, Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Subcommand};
-use nearwire::Transport;
+use nearwire::{Config, Endpoint};
 use nearwire_bench::msg_comm::{self, Options};
-use nearwire_bench::{Cell, parse_size, partner};
+use nearwire_bench::{Cell, Session, parse_size, partner};
+
+use crate::target::Target;
 
 #[derive(Args)]
 pub(crate) struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
-    /// Measure only this transport
-    #[arg(long, global = true, value_parser = nearwire::transport)]
-    transport: Option<Transport>,
+    #[command(flatten)]
+    target: Target,
     /// Samples of each test; the two long tests take a fifth as many [default: 20]
     #[arg(long, value_parser = RangedU64ValueParser::<usize>::new().range(1..=1_000_000))]
     samples: Option<usize>,
@@ -32,16 +33,22 @@ enum Command {
         #[arg(required = true, value_name = "WORKLOAD:BYTES")]
         cells: Vec<Cell>,
     },
+    /// Be the other end of `bench --connect` and `check --connect`, for one client after another
+    Serve {
+        /// Where to listen, such as verbs://0.0.0.0:7000; port 0 is any free port
+        #[arg(long, value_name = "URL", value_parser = Config::listen)]
+        listen: Config,
+    },
 }
 
 pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let has_suite_options = arguments.samples.or(arguments.long_bytes).is_some();
     ensure!(arguments.command.is_none() || !has_suite_options, "--samples and --long-bytes are for `bench` alone");
     warn_if_unoptimised();
-    let transports = crate::chosen_or_working(arguments.transport)?;
     match &arguments.command {
-        Some(Command::Measure { cells }) => measure(transports[0], cells, out),
-        None => suite(&transports, arguments, out),
+        Some(Command::Measure { cells }) => measure(&arguments.target, cells, out),
+        Some(Command::Serve { listen }) => serve(&arguments.target, listen.clone(), out),
+        None => suite(arguments, out),
     }
 }
 
@@ -51,18 +58,18 @@ fn warn_if_unoptimised() {
     }
 }
 
-fn suite(transports: &[Transport], arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
+fn suite(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let Options { samples, long_bytes } = Options::default();
     let options = Options {
         samples: arguments.samples.unwrap_or(samples),
         long_bytes: arguments.long_bytes.unwrap_or(long_bytes),
     };
     let mut reports = Vec::new();
-    for transport in transports {
-        let report = partner::with_session(nearwire::open, transport.name(), |session| session.msg_comm(options));
-        reports.push((transport.to_string(), report.context(*transport)?));
+    for transport in arguments.target.transports()? {
+        let report = arguments.target.with_session(transport, |session| session.msg_comm(options));
+        reports.push((transport.to_string(), report.context(transport)?));
     }
-    if arguments.transport.is_none() {
+    if arguments.target.transport.is_none() && arguments.target.connect.is_none() {
         match partner::msg_comm_on_std_net(options) {
             Ok(report) => reports.push(("std::net".to_owned(), report)),
             Err(error) => eprintln!("nearwire: leaving out the std::net baseline: {error}"),
@@ -71,9 +78,24 @@ fn suite(transports: &[Transport], arguments: &Arguments, out: &mut dyn Write) -
     Ok(write!(out, "{}", msg_comm::table(&reports))?)
 }
 
-fn measure(transport: Transport, cells: &[Cell], out: &mut dyn Write) -> Result<()> {
-    let work = |session: &mut nearwire_bench::Session<_>| {
-        cells.iter().try_for_each(|&cell| Ok(writeln!(out, "{}", session.measure(cell)?)?))
-    };
-    partner::with_session(nearwire::open, transport.name(), work).context(transport)
+fn measure(target: &Target, cells: &[Cell], out: &mut dyn Write) -> Result<()> {
+    let transport = target.transports()?[0];
+    let work =
+        |session: &mut Session<_>| cells.iter().try_for_each(|&cell| Ok(writeln!(out, "{}", session.measure(cell)?)?));
+    target.with_session(transport, work).context(transport)
+}
+
+fn serve(target: &Target, mut config: Config, out: &mut dyn Write) -> Result<()> {
+    ensure!(target.connect.is_none(), "`serve` takes --listen, and its clients --connect");
+    if let Some(transport) = target.transport {
+        ensure!(config.allows(transport), "--transport and --listen name different transports");
+        config.transport = Some(transport.to_string());
+    }
+    config.interface.clone_from(&target.interface);
+    let endpoint = nearwire::open(&config)?;
+    writeln!(out, "listening at {}", endpoint.address())?;
+    match Session::serve(endpoint, |outcome| match outcome {
+        Ok(()) => eprintln!("nearwire: a client has finished"),
+        Err(error) => eprintln!("nearwire: a client's run failed: {error}"),
+    })? {}
 }

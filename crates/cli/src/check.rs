@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use nearwire::Transport;
 use nearwire_bench::check::{Plan, Tally};
-use nearwire_bench::{parse_size, partner};
+use nearwire_bench::parse_size;
+
+use crate::target::Target;
 
 #[derive(Args)]
 pub(crate) struct Arguments {
-    /// Check only this transport, instead of all that work here
-    #[arg(long, value_parser = nearwire::transport)]
-    transport: Option<Transport>,
+    #[command(flatten)]
+    target: Target,
     /// How long to go on, for each transport
     #[arg(long, default_value = "3", value_parser = parse_seconds)]
     seconds: Duration,
@@ -34,8 +34,8 @@ fn parse_seconds(text: &str) -> Result<Duration> {
 pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let seed = arguments.seed.unwrap_or_else(|| fastrand::u32(..).into());
     let plan = Plan { duration: arguments.seconds, max_bytes: arguments.max_bytes, seed };
-    for transport in crate::chosen_or_working(arguments.transport)? {
-        let tally = partner::with_session(nearwire::open, transport.name(), |session| session.check(plan));
+    for transport in arguments.target.transports()? {
+        let tally = arguments.target.with_session(transport, |session| session.check(plan));
         let Tally { sent, verified, verified_bytes, stopped, flushes } =
             tally.with_context(|| format!("{transport} FAILED with --seed {seed}"))?;
         writeln!(

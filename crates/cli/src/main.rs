@@ -5,13 +5,13 @@
 mod bench;
 mod check;
 mod info;
+mod target;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use nearwire::Transport;
 
 /// Benchmarks, checks and inspects nearwire's transports.
 #[derive(Parser)]
@@ -55,20 +55,4 @@ fn run() -> Result<()> {
         Command::Check(arguments) => check::run(&arguments, out),
         Command::Info => info::run(out),
     }
-}
-
-/// The transport that was asked for, or else all that work here. Says on standard error why the others do not.
-fn chosen_or_working(chosen: Option<Transport>) -> Result<Vec<Transport>> {
-    if let Some(transport) = chosen {
-        return Ok(vec![transport]);
-    }
-    let mut working = Vec::new();
-    for transport in nearwire::transports() {
-        match nearwire::probe(transport)?.swap_remove(0).outcome {
-            Ok(_) => working.push(transport),
-            Err(reason) => eprintln!("nearwire: leaving out {transport}: {reason}"),
-        }
-    }
-    anyhow::ensure!(!working.is_empty(), "no transport works here");
-    Ok(working)
 }

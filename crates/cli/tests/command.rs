@@ -1,6 +1,7 @@
 //! The command, as its users run it.
 
-use std::process::{Command, Output};
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Output, Stdio};
 
 fn nearwire(arguments: &str, environment: &[(&str, &str)]) -> Output {
     let home = tempfile::tempdir().unwrap();
@@ -47,6 +48,55 @@ fn check_passes_at_any_greatest_size() {
     for bytes in ["0", "1", "32769", "3MiB"] {
         let text = succeeds(&format!("check --transport shm --seconds 0.1 --max-bytes {bytes} --seed 5"));
         assert!(text.starts_with("shm ok with --seed 5"), "{text}");
+    }
+}
+
+/// A process that ends with the test.
+struct Background(Child);
+
+impl Background {
+    fn start(arguments: &str) -> Self {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_nearwire"));
+        command.args(arguments.split(' ')).env(KEY.0, KEY.1).stdout(Stdio::piped()).stderr(Stdio::null());
+        Self(command.spawn().unwrap())
+    }
+
+    fn first_line(&mut self) -> String {
+        BufReader::new(self.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.0.kill().and(self.0.wait()).unwrap();
+    }
+}
+
+const KEY: (&str, &str) = ("NEARWIRE_KEY", "shared by both hosts");
+
+#[test]
+fn a_server_takes_one_client_after_another() {
+    let working = nearwire::transports().filter(|&transport| nearwire::probe(transport).unwrap()[0].outcome.is_ok());
+    for transport in working {
+        let place =
+            if transport.crosses_hosts() { "localhost:0".into() } else { format!("test-{}", std::process::id()) };
+        let mut server = Background::start(&format!("bench serve --listen {transport}://{place}"));
+        let url = server.first_line().replace("listening at ", "");
+        let run = |arguments: &str, key| {
+            let output = nearwire(&format!("{arguments} --connect {url}"), &[key]);
+            (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+        };
+        let check = "check --seconds 0.1 --max-bytes 1MiB";
+        assert!(matches!(run(check, (KEY.0, "another")), (false, text) if text.contains("different keys")));
+        assert!(matches!(run("bench --samples 1", KEY), (true, text) if text.contains("jacobi long")));
+        assert!(matches!(run("bench measure stream:900TiB", KEY), (false, text) if text.contains("not enough memory")));
+
+        let mut hog = Background::start(&format!("bench measure --connect {url}{}", " stream:100k".repeat(10_000)));
+        hog.first_line();
+        assert!(matches!(run(check, KEY), (false, text) if text.contains("busy with another client")));
+        drop(hog);
+        let outcome = std::iter::repeat_with(|| run(check, KEY)).find(|(_, text)| !text.contains("busy"));
+        assert!(matches!(&outcome, Some((true, text)) if text.contains(&format!("{transport} ok"))), "{outcome:?}");
     }
 }
 

@@ -62,6 +62,12 @@ impl Config {
         Self { key: Some(key), ..self }
     }
 
+    /// The [`failure_timeout`](Self::failure_timeout) that holds between hosts. The kernel counts keepalive in whole
+    /// seconds, and allows no more than a few hours.
+    pub fn network_timeout(&self) -> Duration {
+        self.failure_timeout.clamp(Duration::from_secs(2), Duration::from_secs(30_000))
+    }
+
     /// Whether these settings name `transport`, or none at all.
     pub fn allows(&self, transport: Transport) -> bool {
         self.transport.as_ref().is_none_or(|name| name.trim().eq_ignore_ascii_case(transport.name()))

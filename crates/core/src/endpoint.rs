@@ -67,7 +67,7 @@ pub trait Operations {
     fn send(&mut self, to: Peer, tag: u64, bytes: &[u8]) -> Result<()>;
 
     /// Like [`send`](Self::send), but `fill` writes the message in place. It must write all `len` bytes: they start as
-    /// whatever this connection sent earlier.
+    /// whatever this endpoint sent earlier, to any peer.
     fn send_with(&mut self, to: Peer, tag: u64, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()>
     where
         Self: Sized;

@@ -22,6 +22,7 @@ mod control;
 mod dispatch;
 pub mod link;
 mod protocol;
+pub mod relay;
 
 pub use dispatch::Engine;
 pub use link::Link;

@@ -33,11 +33,10 @@ pub trait Link {
     /// Allocates this side of a connection with an authenticated peer, and says what the other side must know of it.
     fn prepare(&mut self, peer: Peer, meeting: Meeting<'_>) -> Result<Parameters>;
 
-    /// Completes the connection with what the other side's `prepare` returned.
+    /// Completes the connection with what the other side's `prepare` returned. The side that dialled does so first.
     fn establish(&mut self, peer: Peer, theirs: Parameters) -> Result<Limits>;
 
-    /// Room for the next `len` bytes of the stream, unless there is none now or `len` exceeds
-    /// [`Limits::largest_write`].
+    /// Room for the next `len` bytes of the stream, unless there is none now.
     fn reserve(&mut self, peer: Peer, len: usize) -> Option<impl Space>;
 
     /// Sends all that was written, to every peer.
@@ -135,7 +134,8 @@ impl Parameters {
 /// What a link can do on one connection.
 #[derive(Clone, Debug)]
 pub struct Limits {
-    /// The longest [`reserve`](Link::reserve) that can succeed. Longer messages are copied and written in pieces.
+    /// The longest [`reserve`](Link::reserve) that is sure to succeed in time. What is refused is copied, and written
+    /// later in pieces of this length.
     pub largest_write: usize,
     /// A cap on the connection's window, beyond which messages would only queue. Both sides must state the same.
     pub window: usize,

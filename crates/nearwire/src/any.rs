@@ -16,6 +16,8 @@ pub struct AnyEndpoint(pub(crate) Kind);
 pub(crate) enum Kind {
     #[cfg(feature = "shm")]
     Shm(nearwire_shm::ShmEndpoint),
+    #[cfg(feature = "verbs")]
+    Verbs(nearwire_verbs::VerbsEndpoint),
 }
 
 macro_rules! with_inner {
@@ -23,6 +25,8 @@ macro_rules! with_inner {
         match $any {
             #[cfg(feature = "shm")]
             AnyEndpoint(Kind::Shm($inner)) => $call,
+            #[cfg(feature = "verbs")]
+            AnyEndpoint(Kind::Verbs($inner)) => $call,
         }
     };
 }

@@ -24,8 +24,8 @@
 
 #![forbid(unsafe_code)]
 
-#[cfg(not(feature = "shm"))]
-compile_error!("enable at least one transport feature: shm");
+#[cfg(not(any(feature = "shm", feature = "verbs")))]
+compile_error!("enable at least one transport feature: shm or verbs");
 
 mod any;
 
@@ -46,6 +46,12 @@ const ENTRIES: &[Entry] = &[
         open: |config| nearwire_shm::open(config).map(Kind::Shm),
         probe: nearwire_shm::probe,
     },
+    #[cfg(feature = "verbs")]
+    Entry {
+        transport: Transport::VERBS,
+        open: |config| nearwire_verbs::open(config).map(Kind::Verbs),
+        probe: nearwire_verbs::probe,
+    },
 ];
 
 /// The transports in this build, the fastest first.
@@ -58,7 +64,7 @@ pub fn transport(name: &str) -> Result<Transport> {
     entry(&Config::transport(name)).map(|entry| entry.transport)
 }
 
-/// Opens an endpoint on the transport that `config` names, or on the fastest if it names none.
+/// Opens an endpoint on the transport that `config` names, or else on the fastest that can listen at its place.
 pub fn open(config: &Config) -> Result<AnyEndpoint> {
     (entry(config)?.open)(config).map(AnyEndpoint)
 }
@@ -69,11 +75,12 @@ pub fn probe(transport: Transport) -> Result<Vec<Probe>> {
 }
 
 fn entry(config: &Config) -> Result<&'static Entry> {
-    ENTRIES.iter().find(|entry| config.allows(entry.transport)).ok_or_else(|| {
-        let (name, known) = (config.transport.as_deref().unwrap_or_default(), transports().map(Transport::name));
-        Error::invalid(format_args!(
-            "there is no transport {name:?}: this build has {}",
-            Vec::from_iter(known).join(", ")
-        ))
+    let mut allowed = ENTRIES.iter().filter(|entry| config.allows(entry.transport));
+    let fits = |entry: &&Entry| config.place.iter().all(|place| entry.transport.accepts(place).is_ok());
+    allowed.clone().find(fits).or(allowed.next()).ok_or_else(|| {
+        let name = config.transport.as_deref().unwrap_or_default();
+        let known = Vec::from_iter(transports().map(Transport::name)).join(", ");
+        let cure = if config.allows(Transport::VERBS) { "; build with `--features verbs`" } else { "" };
+        Error::invalid(format_args!("there is no transport {name:?}: this build has {known}{cure}"))
     })
 }

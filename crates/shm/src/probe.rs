@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::{fs, process};
 
-use nearwire_core::{Buffer, Config, Key, Probe};
+use nearwire_core::{Buffer, Config, Key, Probe, sys};
 
 use crate::bulk::cross::AddressSpace;
 
@@ -22,6 +22,7 @@ pub fn probe() -> Vec<Probe> {
 }
 
 fn cross_memory() -> Result<String, String> {
+    const CAP_SYS_PTRACE: u32 = 19;
     const INSTEAD: &str = "large ordinary buffers are copied through the ring instead";
     let pledge = AtomicU64::new(1);
     let address = pledge.as_ptr().expose_provenance();
@@ -32,15 +33,8 @@ fn cross_memory() -> Result<String, String> {
     let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     match scope.trim() {
         "" | "0" => {}
-        "1" | "2" if may_trace_any() => {}
+        "1" | "2" if sys::has_capability(CAP_SYS_PTRACE) => {}
         scope => return Err(format!("the kernel.yama.ptrace_scope sysctl is {scope}; {INSTEAD}. Set it to 0")),
     }
     Ok("large ordinary buffers go by one copy where that is faster, between processes of one user".to_owned())
-}
-
-fn may_trace_any() -> bool {
-    const CAP_SYS_PTRACE: u64 = 1 << 19;
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let effective = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
-    effective.is_some_and(|capabilities| capabilities & CAP_SYS_PTRACE != 0)
 }

@@ -210,6 +210,21 @@ impl<E: Endpoint> Actor<E> {
     }
 }
 
+/// Steps endpoints of this process, in a random order, until `is_done`.
+///
+/// # Panics
+///
+/// If that takes minutes.
+#[track_caller]
+pub fn step_until<E: Endpoint>(actors: &mut [Actor<E>], is_done: impl Fn(&[Actor<E>]) -> bool) -> Result<()> {
+    let start = Instant::now();
+    while !is_done(actors) {
+        actors[fastrand::usize(..actors.len())].step()?;
+        assert!(start.elapsed() < PATIENCE, "gave up waiting");
+    }
+    Ok(())
+}
+
 impl<E> Deref for Actor<E> {
     type Target = E;
 

@@ -20,9 +20,10 @@ mod stage;
 #[doc(hidden)]
 pub mod suite;
 
-pub use actor::{Actor, Log};
+pub use actor::{Actor, Log, step_until};
 pub use nearwire_bench::pattern;
 pub use stage::{Helper, Stage};
+pub use suite::names;
 
 /// Makes a test of each named function, which takes a [`Stage`] whose endpoints come from `open`.
 #[macro_export]
@@ -110,5 +111,24 @@ macro_rules! conformance {
             running_out_of_descriptors_is_named,
             running_out_of_addresses_is_named,
         );
+    };
+}
+
+/// Makes the further tests for a transport between hosts. Run them with `--ignored --test-threads 1 two_hosts`, through
+/// `ci/two-hosts`.
+#[macro_export]
+macro_rules! networking {
+    ($open:path) => {
+        mod two_hosts {
+            use $crate::suite::networking;
+
+            $crate::scenarios!($open; networking:
+                #[ignore = "needs ci/two-hosts"] every_form_of_address_is_reached,
+                #[ignore = "needs ci/two-hosts"] a_shared_or_dead_address_is_passed_over,
+                #[ignore = "needs ci/two-hosts"] a_named_interface_is_obeyed,
+                #[ignore = "needs ci/two-hosts"] a_busy_peer_with_full_buffers_is_not_dead,
+                #[ignore = "needs ci/two-hosts"] a_cut_link_fails_in_time,
+            );
+        }
     };
 }

@@ -8,6 +8,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::Command;
 use std::time::Duration;
 
 use nearwire_core::sys::check;
@@ -64,6 +65,17 @@ pub fn deny(call: libc::c_long, errno: i32) -> io::Result<()> {
 pub fn become_nobody() -> io::Result<()> {
     // SAFETY: takes no pointers.
     check(unsafe { libc::setuid(65534) }).map(drop)
+}
+
+/// Runs a shell script, such as one that sets up a test's own network.
+///
+/// # Panics
+///
+/// If any command in it fails.
+#[track_caller]
+pub fn shell(script: &str) {
+    let status = Command::new("sh").args(["-ec", &format!("PATH=$PATH:/usr/sbin:/sbin; {script}")]).status();
+    assert!(status.is_ok_and(|status| status.success()), "this failed: {script}");
 }
 
 /// Sends a signal to a helper.

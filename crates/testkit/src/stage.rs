@@ -1,12 +1,18 @@
 //! Tests with more than one process. A helper is the same test, started again, which takes the other branch.
 
+use std::net::Ipv4Addr;
 use std::process::{self, Command, Stdio};
 use std::{env, thread};
 
-use nearwire_core::{Address, Config, Endpoint, Result};
+use nearwire_core::{Address, Config, Endpoint, Place, Result};
 use nearwire_launch::{Channel, Job, Rank};
 
 use crate::actor::{Actor, PATIENCE};
+
+/// Under `ci/two-hosts`: the network namespace in which helpers run.
+pub(crate) fn far_host() -> Option<String> {
+    env::var("NEARWIRE_TEST_FAR_HOST").ok()
+}
 
 /// Opens a test's endpoints, and starts its helpers.
 #[derive(Debug)]
@@ -58,7 +64,10 @@ impl<E: Endpoint> Stage<E> {
 
     /// Starts a helper.
     pub fn spawn(&self, role: usize) -> Result<Rank> {
-        self.spawn_under(&[], role)
+        match far_host() {
+            Some(namespace) => self.spawn_under(&["nsenter", &format!("--net={namespace}")], role),
+            None => self.spawn_under(&[], role),
+        }
     }
 
     /// Starts a helper, and tells it the address of `actor`.
@@ -83,12 +92,20 @@ impl<E: Endpoint> Stage<E> {
 
     /// An endpoint with other settings.
     pub fn actor_with(&self, adjust: impl FnOnce(&mut Config)) -> Result<Actor<E>> {
+        let mut config = self.config();
+        adjust(&mut config);
+        (self.open)(&config).map(Actor::new)
+    }
+
+    /// The settings of [`actor`](Self::actor).
+    pub fn config(&self) -> Config {
         let mut config = Config::default();
         config.key = self.job.as_ref().map(|job| job.key().clone());
         // Long enough for a loaded machine. A test's own endpoints need not wait for helpers that it will kill.
         config.linger = if self.job.is_some() { std::time::Duration::ZERO } else { PATIENCE };
-        adjust(&mut config);
-        (self.open)(&config).map(Actor::new)
+        let host = Ipv4Addr::new(10, 9, 0, if self.job.is_some() { 1 } else { 2 });
+        config.place = far_host().map(|_| Place::Net(vec![(host, 0).into()]));
+        config
     }
 
     /// An endpoint that listens where another did.

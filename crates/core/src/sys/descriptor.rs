@@ -1,6 +1,7 @@
 //! File descriptors that a forked child does not keep.
 
 use std::io;
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 
 use super::check;
@@ -81,6 +82,40 @@ impl Drop for Descriptor {
             resources.descriptors.remove(&self.number);
             // SAFETY: this is the owner's last use.
             unsafe { libc::close(self.number) };
+        }
+    }
+}
+
+/// A descriptor that a C library owns. While this exists, a forked child does not keep it.
+#[derive(Debug)]
+pub struct Foreign(ManuallyDrop<Descriptor>);
+
+impl Foreign {
+    /// # Safety
+    ///
+    /// The descriptor stays open until this is dropped, and a forked child makes no call that uses or closes it.
+    pub unsafe fn new(number: RawFd) -> Self {
+        let (origin, mut resources) = resources();
+        Self(ManuallyDrop::new(Descriptor::adopt(number, origin, &mut resources)))
+    }
+
+    /// Makes reads return at once.
+    pub fn nonblocking(self) -> io::Result<Self> {
+        // SAFETY: takes no pointers.
+        check(unsafe { libc::fcntl(self.0.number(), libc::F_SETFL, libc::O_NONBLOCK) }).map(|_| self)
+    }
+}
+
+impl AsFd for Foreign {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl Drop for Foreign {
+    fn drop(&mut self) {
+        if !self.0.is_inherited() {
+            resources().1.descriptors.remove(&self.0.number);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Naming the limit behind a failed system call.
 
-use std::io;
+use std::{fs, io};
 
 /// The soft limit on a resource. Its type differs between C libraries.
 macro_rules! soft_limit {
@@ -33,6 +33,22 @@ pub(crate) fn limit_behind(error: &io::Error) -> Option<String> {
 
 pub(super) fn file_size() -> u64 {
     soft_limit!(RLIMIT_FSIZE)
+}
+
+/// How many bytes this process may lock or pin, unless there is no limit.
+pub fn locked_memory() -> Option<usize> {
+    const CAP_IPC_LOCK: u32 = 14;
+    let limit = soft_limit!(RLIMIT_MEMLOCK);
+    (limit != libc::RLIM_INFINITY && !has_capability(CAP_IPC_LOCK)).then_some(limit as usize)
+}
+
+/// Whether this process has the capability with this number, over the whole host.
+pub fn has_capability(number: u32) -> bool {
+    let read = |file| fs::read_to_string(file).unwrap_or_default();
+    let status = read("/proc/self/status");
+    let effective = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
+    // Only the first user namespace maps every id.
+    effective.is_some_and(|set| set >> number & 1 != 0) && read("/proc/self/uid_map").contains(&u32::MAX.to_string())
 }
 
 /// The host's memory and swap, in bytes.

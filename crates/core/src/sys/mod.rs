@@ -11,9 +11,10 @@ mod passing;
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use descriptor::{Bell, Descriptor};
+pub use descriptor::{Bell, Descriptor, Foreign};
 pub use fork::Origin;
 pub(crate) use fork::PerProcess;
+pub use limits::{has_capability, locked_memory};
 pub(crate) use limits::{limit_behind, total_memory};
 pub use mapping::Mapping;
 pub use passing::{MAX_DESCRIPTORS, receive, send};

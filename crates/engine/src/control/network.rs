@@ -19,11 +19,7 @@ pub(super) struct Network {
 impl Network {
     pub(super) fn new(config: &Config) -> Self {
         let interface = config.interface.as_deref().map(|name| name.trim().to_owned());
-        // The kernel counts keepalive in whole seconds, and allows no more than a few hours.
-        Self {
-            interface,
-            failure_timeout: config.failure_timeout.clamp(Duration::from_secs(2), Duration::from_secs(30_000)),
-        }
+        Self { interface, failure_timeout: config.network_timeout() }
     }
 
     /// Listens where it is told to; otherwise on the chosen interface; otherwise on this host only. Returns the place

@@ -97,24 +97,28 @@ impl<L: Link> Hub<L> {
             self.by_place.entry(alias.clone()).or_insert(peer);
             connection.aliases.push(alias);
         }
-        if let Err(error) = self.state_terms(peer, line, Phase::Answering) {
+        let terms = self.terms(peer, line, Phase::Answering);
+        if let Err(error) = terms.and_then(|terms| self.control.state_terms(line, &terms)) {
             self.end(peer, Err(error));
         }
     }
 
-    fn state_terms(&mut self, peer: Peer, line: LineId, phase: Phase) -> Result<()> {
+    fn terms(&mut self, peer: Peer, line: LineId, phase: Phase) -> Result<Terms> {
         let socket = self.control.socket(line);
         let meeting = if phase == Phase::Dialling { Meeting::Dialled(socket) } else { Meeting::Answered(socket) };
-        let terms = Terms { window: self.config.window, parameters: self.link.prepare(peer, meeting)? };
-        self.control.state_terms(line, &terms)
+        Ok(Terms { window: self.config.window, parameters: self.link.prepare(peer, meeting)? })
     }
 
-    fn on_terms(&mut self, peer: Peer, terms: Terms) -> Result<()> {
-        let Some(connection) = self.connections.live(peer) else { return Ok(()) };
-        if let (Phase::Dialling, Some(line)) = (connection.phase, connection.line) {
-            self.state_terms(peer, line, Phase::Dialling)?;
+    fn on_terms(&mut self, peer: Peer, theirs: Terms) -> Result<()> {
+        match self.connections.live(peer).map(|connection| (connection.phase, connection.line)) {
+            Some((Phase::Dialling, Some(line))) => {
+                let own = self.terms(peer, line, Phase::Dialling)?;
+                self.establish(peer, theirs)?;
+                self.control.state_terms(line, &own)
+            }
+            Some(_) => self.establish(peer, theirs),
+            None => Ok(()),
         }
-        self.establish(peer, terms)
     }
 
     fn establish(&mut self, peer: Peer, theirs: Terms) -> Result<()> {

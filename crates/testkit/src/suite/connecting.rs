@@ -2,19 +2,9 @@
 
 use std::io::{Read, Write};
 use std::os::fd::AsFd;
-use std::time::Instant;
 
 use super::prelude::*;
-
-/// Steps two endpoints of this process, in a random order, until their logs pass `test`.
-fn both_until<E: Endpoint>(actors: &mut [Actor<E>; 2], test: impl Fn(&Log) -> bool) -> Result<()> {
-    let start = Instant::now();
-    while !actors.iter().all(|actor| test(&actor.log)) {
-        actors[fastrand::usize(..2)].step()?;
-        assert!(start.elapsed() < PATIENCE);
-    }
-    Ok(())
-}
+use crate::step_until;
 
 pub fn crossed_dials_yield_one_peer<E: Endpoint>(stage: &Stage<E>) -> Result<()> {
     for round in 0..60 {
@@ -32,9 +22,9 @@ pub fn crossed_dials_yield_one_peer<E: Endpoint>(stage: &Stage<E>) -> Result<()>
                 actors[turn % 2].step()?;
             }
         }
-        both_until(&mut actors, |log| log.messages.len() == 2)?;
+        step_until(&mut actors, |both| both.iter().all(|it| it.log.messages.len() == 2))?;
         actors[0].close(peers[0]);
-        both_until(&mut actors, |log| !log.closed.is_empty())?;
+        step_until(&mut actors, |both| both.iter().all(|it| !it.log.closed.is_empty()))?;
         for (actor, peer) in actors.iter().zip(peers) {
             assert_eq!((&actor.log.connected[..], actor.log.verified_tags()?), (&[peer][..], vec![0, 1]));
             assert!(matches!(actor.log.closed[..], [(closed, Ok(()))] if closed == peer));

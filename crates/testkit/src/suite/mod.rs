@@ -5,6 +5,7 @@ pub mod connecting;
 pub mod flow;
 pub mod hazards;
 pub mod messages;
+pub mod networking;
 pub mod offers;
 pub mod resources;
 pub mod waiting;
@@ -32,7 +33,7 @@ const BRIEFLY: Duration = Duration::from_millis(100);
 
 /// Asserts that `result` is an error whose text has `words` in it.
 #[track_caller]
-fn names<T>(result: Result<T>, words: &str) {
+pub fn names<T>(result: Result<T>, words: &str) {
     let text = result.err().expect("it should have failed").to_string();
     assert!(text.contains(words), "{text:?} does not mention {words:?}");
 }

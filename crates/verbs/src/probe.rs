@@ -1,0 +1,62 @@
+//! Finding out whether verbs works here, and by which port.
+
+use nearwire_core::{Probe, Result, sys};
+
+use crate::Settings;
+use crate::fabric::Fabric;
+use crate::port::Port;
+use crate::sys::is_fork_safe;
+
+/// Tries each mechanism. The first is the transport itself; the others only make it faster.
+pub fn probe() -> Vec<Probe> {
+    let chosen = |fabric: Fabric| -> Result<_> { Ok((fabric.exit(None)?.port, fabric)) };
+    let (port, fabric) = match Settings::from_environment().and_then(|it| Fabric::open(&it, false)).and_then(chosen) {
+        Ok(found) => found,
+        Err(error) => return vec![Probe { mechanism: "RDMA device", outcome: Err(error.to_string()) }],
+    };
+    let default = format!("{port} and {}, unless a peer's address leads to another port", port.gids[0]);
+    let mut probes = vec![Probe { mechanism: "RDMA device", outcome: Ok(default) }];
+    probes.extend(fabric.ports().map(|(_, port)| Probe { mechanism: "port", outcome: describe(&port) }));
+    probes.extend([
+        Probe { mechanism: "locked memory", outcome: locked_memory() },
+        Probe { mechanism: "ordinary memory", outcome: ordinary_memory() },
+        Probe { mechanism: "librdmacm", outcome: rdmacm() },
+    ]);
+    probes
+}
+
+fn describe(port: &Port) -> Result<String, String> {
+    let (gigabits, mtu) = (f64::from(port.megabits) / 1e3, port.mtu.bytes());
+    let gids = Vec::from_iter(port.gids.iter().map(ToString::to_string)).join(", ");
+    if port.is_active {
+        Ok(format!("{port}: {gigabits} Gb/s, MTU {mtu}, {gids}"))
+    } else {
+        Err(format!("{port} is down"))
+    }
+}
+
+fn locked_memory() -> Result<String, String> {
+    let limited = |limit| {
+        Err(format!(
+            "RLIMIT_MEMLOCK is {limit} bytes; large messages that do not fit in it are copied. Raise it with \
+             `ulimit -l unlimited`, `memlock` in limits.conf or systemd's LimitMEMLOCK"
+        ))
+    };
+    sys::locked_memory()
+        .map_or_else(|| Ok("there is no limit, so buffers of any size are read in place".into()), limited)
+}
+
+fn ordinary_memory() -> Result<String, String> {
+    if is_fork_safe() {
+        return Ok("large ordinary buffers are registered for the length of a transfer".into());
+    }
+    Err("this kernel does not keep pinned pages across fork, so only pool buffers avoid copies. Use Linux 5.13".into())
+}
+
+fn rdmacm() -> Result<String, String> {
+    match std::path::Path::new("/dev/infiniband/rdma_cm").exists() {
+        _ if !cfg!(feature = "rdmacm") => Err("ports are chosen without it. Build with the feature `rdmacm`".into()),
+        false => Err("ports are chosen without it. Load the module rdma_ucm".into()),
+        true => Ok("it finds the port, GID and path for a peer's IP address".into()),
+    }
+}
