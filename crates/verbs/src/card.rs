@@ -111,8 +111,8 @@ impl Card {
         let is_global = own.kind != GidKind::InfiniBand
             || own.address.segments()[..4] != other.address.segments()[..4]
             || self.needs_global_routing | theirs.needs_global_routing != 0;
-        // A request is tried 8 times.
-        let timeout = (patience.as_nanos() / 8 / 4096).max(1).ilog2().clamp(14, 31) as u8;
+        // A request is tried 7 times.
+        let timeout = (patience.as_nanos() / 7 / 4096).max(1).ilog2().clamp(14, 31) as u8;
         let destination = Destination {
             port: exit.port.number,
             pair: theirs.pair.get() & FIELD,

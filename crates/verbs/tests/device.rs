@@ -10,6 +10,7 @@ nearwire_testkit::scenarios!(nearwire_verbs::open; cases:
     many_peers_share_growing_queues,
     settings_are_obeyed_or_named,
     #[cfg(feature = "rdmacm")] #[ignore = "needs the guest"] librdmacm_finds_the_way,
+    #[cfg(feature = "rdmacm")] #[ignore = "needs the guest"] librdmacm_is_passed_over_unless_required,
     #[ignore = "needs the guest"] an_ordinary_user_needs_only_the_usual_locked_memory,
     #[ignore = "needs the guest"] too_little_locked_memory_is_named,
     #[ignore = "needs the guest"] two_devices_agree_on_a_route,
@@ -53,6 +54,8 @@ mod cases {
 
     fn with_settings(stage: &Stage, adjust: impl Fn(&mut Config, &mut Settings)) -> Result<Actor<VerbsEndpoint>> {
         let (mut config, mut settings) = (stage.config(), Settings::from_environment()?);
+        // Both ends are on this thread, so neither could answer the other's close.
+        config.linger = Duration::ZERO;
         adjust(&mut config, &mut settings);
         open_with(&config, &settings).map(Actor::new)
     }
@@ -205,7 +208,9 @@ mod cases {
     struct Cable;
 
     impl Cable {
-        fn lay() -> Self {
+        /// Runs `test` in a helper, since a device cannot be removed while a process has it open.
+        fn with(stage: &Stage, test: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+            stage.helpers(|_| test(&Self));
             os::shell(
                 "test -e /job/command
                  ip link add name end1 mtu 9000 type veth peer name end2 mtu 1500
@@ -218,7 +223,9 @@ mod cases {
                  for n in 1 2; do rdma link add rxe$n type rxe netdev end$n; done
                  sleep 1",
             );
-            Self
+            let result = stage.spawn(1).and_then(|helper| helper.join());
+            os::shell("rdma link delete rxe1; rdma link delete rxe2; ip link delete end1");
+            result
         }
 
         /// The control socket is on loopback, so only the devices can tell what happens to the cable.
@@ -249,14 +256,7 @@ mod cases {
         }
     }
 
-    impl Drop for Cable {
-        fn drop(&mut self) {
-            os::shell("rdma link delete rxe1; rdma link delete rxe2; ip link delete end1");
-        }
-    }
-
-    fn agree_on_a_route(stage: &Stage, rdmacm: bool) -> Result<()> {
-        let cable = Cable::lay();
+    fn agree_on_a_route(stage: &Stage, cable: &Cable, rdmacm: bool) -> Result<()> {
         let mut pair = cable.ends_by_address(stage, rdmacm)?;
         join(&mut pair).and_then(|peer| exercise(&mut pair, peer))?;
         let packets = cable.packets_from("rxe1") as usize;
@@ -265,57 +265,67 @@ mod cases {
     }
 
     pub(crate) fn two_devices_agree_on_a_route(stage: &Stage) -> Result<()> {
-        agree_on_a_route(stage, false)
+        Cable::with(stage, |cable| agree_on_a_route(stage, cable, false))
     }
 
     #[cfg(feature = "rdmacm")]
     pub(crate) fn librdmacm_finds_the_way(stage: &Stage) -> Result<()> {
-        agree_on_a_route(stage, true)?;
-        // An address that no device has is an error if librdmacm is required, and otherwise is passed over.
-        os::shell("ip link add name plain type dummy; ip address add 203.0.113.1/24 dev plain; ip link set plain up");
-        let end = |rdmacm| {
-            with_settings(stage, move |config, settings| {
-                (config.interface, settings.rdmacm) = (Some("plain".into()), rdmacm)
-            })
-        };
-        names(join(&mut [end(Some(true))?, end(None)?]), "with librdmacm");
-        join(&mut [end(None)?, end(None)?]).map(drop)
+        Cable::with(stage, |cable| agree_on_a_route(stage, cable, true))
+    }
+
+    #[cfg(feature = "rdmacm")]
+    pub(crate) fn librdmacm_is_passed_over_unless_required(stage: &Stage) -> Result<()> {
+        stage.helpers(|_| {
+            os::shell(
+                "ip link add name plain type dummy; ip address add 203.0.113.1/24 dev plain; ip link set plain up",
+            );
+            let end = |rdmacm| {
+                with_settings(stage, move |config, settings| {
+                    (config.interface, settings.rdmacm) = (Some("plain".into()), rdmacm)
+                })
+            };
+            names(join(&mut [end(Some(true))?, end(None)?]), "with librdmacm");
+            join(&mut [end(None)?, end(None)?]).map(drop)
+        });
+        stage.spawn(1)?.join()
     }
 
     pub(crate) fn a_cut_between_two_devices_is_noticed_by_a_mere_receiver(stage: &Stage) -> Result<()> {
-        let cable = Cable::lay();
-        let (mut waiting, mut busy) = (cable.ends(stage)?, cable.ends(stage)?);
-        let (_, peer) = (join(&mut waiting)?, join(&mut busy)?);
-        let bystander = waiting[1].address().clone();
-        let bystander = waiting[1].dial(&bystander)?;
-        exercise(&mut busy, peer)?;
-        busy[0].post_pooled(peer, 0, 20 * LARGE)?;
-        busy[1].stats().reset_all();
-        step_until(&mut busy, |pair| pair[1].stats().total(Counter::SignalledSends) > 2)?;
+        Cable::with(stage, |cable| {
+            let (mut waiting, mut busy) = (cable.ends(stage)?, cable.ends(stage)?);
+            let (_, peer) = (join(&mut waiting)?, join(&mut busy)?);
+            let bystander = waiting[1].address().clone();
+            let bystander = waiting[1].dial(&bystander)?;
+            exercise(&mut busy, peer)?;
+            busy[0].post_pooled(peer, 0, 20 * LARGE)?;
+            busy[1].stats().reset_all();
+            step_until(&mut busy, |pair| pair[1].stats().total(Counter::SignalledSends) > 2)?;
 
-        os::shell("for n in 1 2; do tc qdisc add dev end$n root netem loss 100%; done");
-        // The other end of this pair makes no progress, and so cannot help.
-        let cut = waiting[1].log.connected[0];
-        names(waiting[1].ending(cut), "does not answer");
-        waiting[1].post(bystander, 0, 8)?;
-        waiting[1].until(|log| !log.messages.is_empty())?;
+            os::shell("for n in 1 2; do tc qdisc add dev end$n root netem loss 100%; done");
+            // The other end of this pair makes no progress, and so cannot help.
+            let cut = waiting[1].log.connected[0];
+            names(waiting[1].ending(cut), "does not answer");
+            waiting[1].post(bystander, 0, 8)?;
+            waiting[1].until(|log| !log.messages.is_empty())?;
 
-        step_until(&mut busy, |pair| pair.iter().all(|actor| !actor.log.closed.is_empty()))?;
-        busy.iter().for_each(|actor| names(actor.log.closed[0].1.clone(), "does not answer"));
-        assert!(matches!(busy[0].log.sent[..], [(_, Done { result: Err(_), buffer: Some(_), .. })]));
-        Ok(())
+            step_until(&mut busy, |pair| pair.iter().all(|actor| !actor.log.closed.is_empty()))?;
+            busy.iter().for_each(|actor| names(actor.log.closed[0].1.clone(), "does not answer"));
+            assert!(matches!(busy[0].log.sent[..], [(_, Done { result: Err(_), buffer: Some(_), .. })]));
+            Ok(())
+        })
     }
 
     pub(crate) fn a_port_that_goes_down_is_the_cause_given(stage: &Stage) -> Result<()> {
-        let cable = Cable::lay();
-        let mut pair = cable.ends(stage)?;
-        let peer = join(&mut pair)?;
-        pair[0].post_pooled(peer, 0, LARGE)?;
-        os::shell("ip link set end1 down");
-        names(pair[0].ending(peer), "rxe1:1 went down");
-        names(pair[0].log.sent.remove(0).1.result, "rxe1:1 went down");
-        names(cable.ends(stage), "rxe1:1 is down");
-        Ok(())
+        Cable::with(stage, |cable| {
+            let mut pair = cable.ends(stage)?;
+            let peer = join(&mut pair)?;
+            pair[0].post_pooled(peer, 0, LARGE)?;
+            os::shell("ip link set end1 down");
+            names(pair[0].ending(peer), "rxe1:1 went down");
+            names(pair[0].log.sent.remove(0).1.result, "rxe1:1 went down");
+            names(cable.ends(stage), "rxe1:1 is down");
+            Ok(())
+        })
     }
 
     fn as_ordinary_user(locked_memory: usize) -> Result<()> {

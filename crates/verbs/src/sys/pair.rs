@@ -102,7 +102,8 @@ impl QueuePair {
             max_rd_atomic: to.reads,
             max_dest_rd_atomic: to.reads,
             timeout: to.timeout,
-            retry_cnt: 7,
+            // Soft-RoCE takes 7 to mean for ever.
+            retry_cnt: 6,
             // Credits keep receives posted. Should a device be slow to see them: 0.64 ms, and not for ever.
             min_rnr_timer: 12,
             rnr_retry: 6,
