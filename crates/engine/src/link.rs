@@ -81,6 +81,10 @@ pub trait Link {
     /// endpoint makes progress, and after each sleep.
     fn tick(&mut self) {}
 
+    /// A `wait` has spun for this many turns in which nothing moved, and goes on.
+    #[inline]
+    fn spin(&mut self, _turns: u32) {}
+
     /// Asks for one of its [`Signals`] when bytes arrive, an event is due, a refused write would fit or a stream has
     /// drained.
     fn arm(&mut self) -> Sleep;

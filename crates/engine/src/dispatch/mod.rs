@@ -202,7 +202,10 @@ impl<L: Link> Endpoint for Engine<L> {
             silence = match silence {
                 _ if moved => Silence::Broken,
                 Silence::Broken if self.patience.should_spin() => Silence::Spinning(1, None),
-                Silence::Spinning(turns, since) => Silence::Spinning(turns + 1, since),
+                Silence::Spinning(turns, since) => {
+                    self.hub.link.spin(turns);
+                    Silence::Spinning(turns + 1, since)
+                }
                 Silence::Broken | Silence::Sleeping => Silence::Sleeping,
             };
             // A reply that comes soon costs no clock read.

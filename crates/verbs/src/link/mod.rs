@@ -27,6 +27,8 @@ use crate::sys::{Access, Slot};
 
 /// A long burst is posted in chains of this many packets, so that the device starts before it ends.
 const CHAIN: usize = 4;
+/// Most replies come sooner than this many turns of a spin.
+const TURNS_PER_YIELD: u32 = 32;
 
 /// The verbs [`Link`]. [`open`](crate::open) makes an endpoint of it.
 pub struct VerbsLink {
@@ -257,6 +259,17 @@ impl Link for VerbsLink {
         self.take_notifications();
         self.read_incidents();
         self.probe_quiet_lanes();
+    }
+
+    /// A software device's thread may be waiting for this very processor, and would otherwise wait out a time slice.
+    #[inline]
+    fn spin(&mut self, turns: u32) {
+        if turns.is_multiple_of(TURNS_PER_YIELD)
+            && self.nics.iter().flatten().any(|nic| nic.domain.device.is_software())
+        {
+            self.counters.add(Counter::SystemCalls, 1);
+            std::thread::yield_now();
+        }
     }
 
     fn arm(&mut self) -> Sleep {

@@ -61,6 +61,11 @@ impl Device {
         }
     }
 
+    /// Whether it is soft-RoCE, whose work is done by kernel threads.
+    pub(crate) fn is_software(&self) -> bool {
+        self.limits.vendor_id == 0xff_ffff
+    }
+
     pub(super) fn raw(&self) -> *mut ffi::ibv_context {
         self.context.raw()
     }
