@@ -28,7 +28,7 @@ use crate::sys::{Access, Slot};
 /// A long burst is posted in chains of this many packets, so that the device starts before it ends.
 const CHAIN: usize = 4;
 /// Most replies come sooner than this many turns of a spin.
-const TURNS_PER_YIELD: u32 = 32;
+const TURNS_PER_YIELD: u32 = 16;
 
 /// The verbs [`Link`]. [`open`](crate::open) makes an endpoint of it.
 pub struct VerbsLink {
