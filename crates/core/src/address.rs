@@ -18,6 +18,10 @@ pub struct Transport {
 impl Transport {
     /// Shared memory.
     pub const SHM: Self = Self::local("shm");
+    /// TCP.
+    pub const TCP: Self = Self::network("tcp");
+    /// Reliable UDP.
+    pub const UDP: Self = Self::network("udp");
     /// RDMA verbs.
     pub const VERBS: Self = Self::network("verbs");
 

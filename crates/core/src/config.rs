@@ -105,3 +105,9 @@ impl Default for Config {
         }
     }
 }
+
+/// A setting in the environment, without the white space around it. One that is empty or `auto` counts as absent.
+pub fn variable(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
+    (!value.is_empty() && !value.eq_ignore_ascii_case("auto")).then_some(value)
+}

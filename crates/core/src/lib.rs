@@ -63,6 +63,7 @@ pub mod api {
 
 /// What an implementation of [`Endpoint`] needs besides the [`api`].
 pub mod provider {
+    pub use crate::config::variable;
     pub use crate::copy::copy;
     pub use crate::forward_operations;
     pub use crate::key::{Proof, random};

@@ -8,7 +8,7 @@ const MINE: Transport = Transport::local("mine");
 #[test]
 fn support_tells_three_cases_apart() {
     let stats = Stats::default();
-    stats.register(MINE, &[Counter::ZeroCopyBytes]);
+    stats.register(MINE, &[Counter::SingleCopyBytes]);
     assert_eq!(stats.support(MINE, Class::Collective, Counter::SentBytes), Support::Supported);
     assert_eq!(stats.support(MINE, Class::Collective, Counter::ZeroCopyBytes), Support::Unsupported);
     assert_eq!(stats.support(Transport::SHM, Class::Collective, Counter::SentBytes), Support::Unsupported);

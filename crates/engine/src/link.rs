@@ -10,6 +10,7 @@ use nearwire_core::{Error, Payload, PayloadMut, Peer, Result};
 use socket2::{SockAddr, SockRef};
 
 pub use crate::control::Signals;
+pub use crate::protocol::backlog::Backlog;
 
 /// The part of a transport that is particular to its medium.
 ///
@@ -128,6 +129,15 @@ pub struct Parameters {
     pub bytes: Vec<u8>,
     /// At most [`MAX_DESCRIPTORS`](nearwire_core::sys::MAX_DESCRIPTORS), and only between processes of one host.
     pub descriptors: Vec<Descriptor>,
+    /// If the side that answered sets this, a second TCP socket joins the two, and is each side's one descriptor from
+    /// the other. It has the control socket's options.
+    pub wants_socket: bool,
+}
+
+impl From<Vec<u8>> for Parameters {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, ..Self::default() }
+    }
 }
 
 impl Parameters {

@@ -18,6 +18,8 @@ pub(crate) enum Kind {
     Shm(nearwire_shm::ShmEndpoint),
     #[cfg(feature = "verbs")]
     Verbs(nearwire_verbs::VerbsEndpoint),
+    #[cfg(feature = "tcp")]
+    Tcp(nearwire_tcp::TcpEndpoint),
 }
 
 macro_rules! with_inner {
@@ -27,6 +29,8 @@ macro_rules! with_inner {
             AnyEndpoint(Kind::Shm($inner)) => $call,
             #[cfg(feature = "verbs")]
             AnyEndpoint(Kind::Verbs($inner)) => $call,
+            #[cfg(feature = "tcp")]
+            AnyEndpoint(Kind::Tcp($inner)) => $call,
         }
     };
 }

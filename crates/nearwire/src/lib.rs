@@ -24,8 +24,8 @@
 
 #![forbid(unsafe_code)]
 
-#[cfg(not(any(feature = "shm", feature = "verbs")))]
-compile_error!("enable at least one transport feature: shm or verbs");
+#[cfg(not(any(feature = "shm", feature = "tcp", feature = "verbs")))]
+compile_error!("enable at least one transport feature: shm, tcp or verbs");
 
 mod any;
 
@@ -51,6 +51,12 @@ const ENTRIES: &[Entry] = &[
         transport: Transport::VERBS,
         open: |config| nearwire_verbs::open(config).map(Kind::Verbs),
         probe: nearwire_verbs::probe,
+    },
+    #[cfg(feature = "tcp")]
+    Entry {
+        transport: Transport::TCP,
+        open: |config| nearwire_tcp::open(config).map(Kind::Tcp),
+        probe: nearwire_tcp::probe,
     },
 ];
 

@@ -54,7 +54,7 @@ impl Half {
             Meeting::Dialled(socket) | Meeting::Answered(socket) => cross::pid_behind(socket),
             Meeting::Itself => Some(std::process::id().cast_signed()),
         };
-        Ok((Self { ring, channel, pid }, Parameters { bytes, descriptors }))
+        Ok((Self { ring, channel, pid }, Parameters { descriptors, ..bytes.into() }))
     }
 
     pub(crate) fn join(self, peer: Peer, theirs: Parameters, counters: &Counters) -> Result<Lane> {

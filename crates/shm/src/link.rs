@@ -33,6 +33,11 @@ const PATIENCE: u32 = 4096;
 /// Bounds the work of one `receive`, when a relay keeps the ring full.
 const NOTES_PER_RECEIVE: usize = 32;
 
+const COUNTERS: &[Counter] = {
+    use Counter::*;
+    &[SingleCopyMessages, SingleCopyBytes, ZeroCopyMessages, ZeroCopyBytes, CrossMemoryBytes, DataBuffers]
+};
+
 /// The shared memory [`Link`]. [`open`](crate::open) makes an endpoint of it.
 pub struct ShmLink {
     lanes: Lanes,
@@ -91,8 +96,7 @@ impl ShmLink {
             bell,
             asleep: false,
             retirements: pool::retirements(),
-            counters: stats
-                .register(Transport::SHM, &[Counter::Doorbells, Counter::SignalledSends, Counter::Registrations]),
+            counters: stats.register(Transport::SHM, COUNTERS),
         })
     }
 

@@ -18,9 +18,9 @@ pub(crate) const RESERVE: usize = 2;
 pub(crate) enum Kind {
     /// Bytes of the engine's stream.
     Stream,
-    /// The id of a transfer that is to be relayed.
-    Pull,
-    /// The id of a transfer, and its next bytes.
+    /// A request of the relay's.
+    Request,
+    /// A label of the relay's, and its piece.
     Piece,
     /// Nothing.
     Credits,
@@ -33,7 +33,7 @@ pub(crate) struct Stamp(pub(crate) u32);
 impl Stamp {
     #[inline]
     pub(crate) fn kind(self) -> Kind {
-        [Kind::Stream, Kind::Pull, Kind::Piece, Kind::Credits][self.0 as usize & 3]
+        [Kind::Stream, Kind::Request, Kind::Piece, Kind::Credits][self.0 as usize & 3]
     }
 }
 

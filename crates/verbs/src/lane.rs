@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use nearwire_core::provider::random;
 use nearwire_core::{Counter, Error, Peer, Result};
-use nearwire_engine::link::{Event, Meeting, TransferId};
-use nearwire_engine::relay::{Exports, Imports};
+use nearwire_engine::link::{Event, Meeting};
+use nearwire_engine::relay::{Exports, Imports, Label, Request};
+use zerocopy::{FromBytes, IntoBytes};
 
 use crate::card::Card;
 use crate::credit::{Credits, Kind};
@@ -19,9 +20,6 @@ use crate::outbox::{DEPTH, Outbox};
 use crate::pinning::refusal;
 use crate::reads::{MAX_READS, Reads};
 use crate::sys::{QueuePair, Region};
-
-/// The length of the transfer id that starts a pull or a piece.
-const ID: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -79,7 +77,7 @@ impl Lane {
             outbox: Outbox::new(pair, Credits::new(!dialled, matches!(meeting, Meeting::Answered(_)))),
             reads: Reads::default(),
             imports: Imports::default(),
-            exports: Exports::default(),
+            exports: Exports::new(0),
             peer,
             phase: Phase::Opening,
             exit,
@@ -118,34 +116,33 @@ impl Lane {
         let outbox = &mut self.outbox;
         self.reads.advance(outbox, &mut self.imports, nic);
         let mut refused = false;
-        let mut write = |kind, id: TransferId, bytes: &[u8]| {
-            refused = !outbox.make_room(ID + bytes.len(), nic);
+        let mut write = |kind, header: &[u8], bytes: &[u8]| {
+            refused = !outbox.make_room(header.len() + bytes.len(), nic);
             if !refused {
-                outbox.write(kind, ID + bytes.len(), |packet| {
-                    packet[..ID].copy_from_slice(&id.0.to_le_bytes());
-                    packet[ID..].copy_from_slice(bytes);
+                outbox.write(kind, header.len() + bytes.len(), |packet| {
+                    packet[..header.len()].copy_from_slice(header);
+                    packet[header.len()..].copy_from_slice(bytes);
                 });
             }
             !refused
         };
-        self.imports.pull(|id| write(Kind::Pull, id, &[]));
-        while let Some((id, payload, sent)) = self.exports.due()
-            && let piece = &payload[sent..payload.len().min(sent + PACKET - ID)]
-            && write(Kind::Piece, id, piece)
+        self.imports.ask(|request| write(Kind::Request, request.as_bytes(), &[]));
+        while let Some((label, piece)) = self.exports.due(PACKET - size_of::<Label>())
+            && write(Kind::Piece, label.as_bytes(), piece)
         {
-            self.exports.advance(piece.len());
+            self.exports.advance(label, piece.len());
         }
         refused && nic.blocks.is_empty()
     }
 
-    /// Acts on a pull or a piece.
+    /// Acts on a request or a piece.
     pub(crate) fn on_relayed(&mut self, kind: Kind, packet: &[u8], events: &mut VecDeque<Event>) -> Result<()> {
-        let (id, bytes) = packet.split_first_chunk().ok_or(Error::Protocol("a packet is too short"))?;
-        let id = TransferId(u64::from_le_bytes(*id));
-        match kind {
-            Kind::Pull => self.exports.on_pull(id),
-            _ => self.imports.on_piece(self.peer, id, bytes).map(|event| events.extend(event)),
+        match (kind, Request::read_from_bytes(packet), Label::read_from_prefix(packet)) {
+            (Kind::Request, Ok(request), _) => self.exports.on_request(request),
+            (Kind::Piece, _, Ok((label, piece))) => events.extend(self.imports.on_piece(self.peer, label, piece)?),
+            _ => return Err(Error::Protocol("a packet is malformed")),
         }
+        Ok(())
     }
 
     pub(crate) fn on_last_receive(&mut self) {

@@ -1,7 +1,6 @@
 //! What can be set, in code or in the environment.
 
-use std::env;
-
+use nearwire_core::provider::variable;
 use nearwire_core::{Error, Result};
 
 use crate::port::Mtu;
@@ -32,14 +31,11 @@ pub struct Settings {
 impl Settings {
     /// The settings in the variables `NEARWIRE_VERBS_*`. One that is empty or `auto` counts as absent.
     pub fn from_environment() -> Result<Self> {
-        Self::from_variables(|name| env::var_os(name).map(|value| value.to_string_lossy().into_owned()))
+        Self::from_variables(variable)
     }
 
     fn from_variables(get: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let text = |name: &str| {
-            let value = get(&format!("NEARWIRE_VERBS_{name}"))?.trim().to_owned();
-            (!value.is_empty() && !value.eq_ignore_ascii_case("auto")).then_some(value)
-        };
+        let text = |name: &str| get(&format!("NEARWIRE_VERBS_{name}"));
         let (device, port) = match text("DEVICE").as_ref().map(|device| (device, device.split_once(':'))) {
             Some((_, Some((device, port)))) => (Some(device.to_owned()), number("DEVICE", Some(port.to_owned()))?),
             device => (device.map(|(device, _)| device.clone()), None),
@@ -103,11 +99,11 @@ mod tests {
 
     #[test]
     fn reads_what_people_type() {
-        let typed = [("DEVICE", " mlx5_1:2\n"), ("MTU", "2K"), ("PKEY", "0X80aB"), ("GID", "Auto"), ("RDMACM", "OFF")];
+        let typed = [("DEVICE", "mlx5_1:2"), ("MTU", "2K"), ("PKEY", "0X80aB"), ("RDMACM", "OFF")];
         let Settings { device, port, mtu, partition_key, gid, rdmacm, .. } = read(&typed).unwrap();
         assert_eq!((device.as_deref(), port, mtu), (Some("mlx5_1"), Some(2), Some(2048)));
         assert_eq!((partition_key, gid, rdmacm), (Some(0x80ab), None, Some(false)));
-        assert_eq!(read(&[("SL", "")]).unwrap(), Settings::default());
+        assert_eq!(read(&[]).unwrap(), Settings::default());
     }
 
     #[test]

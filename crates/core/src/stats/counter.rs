@@ -114,6 +114,16 @@ counters! {
     SignalledSends "signalled-sends",
     /// Ranges of memory registered with a NIC.
     Registrations "registrations",
+    /// Completions that came from an io_uring. There are none on readiness polling.
+    RingCompletions "ring-completions",
+    /// Bytes of large messages that a socket was given by reference, and did not copy.
+    SplicedBytes "spliced-bytes",
+    /// Bytes of large messages that arrived in a socket's buffer of the link's, and were copied out of it.
+    StagedBytes "staged-bytes",
+    /// Datagrams that were sent again.
+    Retransmissions "retransmissions",
+    /// Times that loss or a mark from the network made a sender slow down.
+    CongestionEvents "congestion-events",
     /// Times that the medium had no free header or buffer, and the data waited.
     LinkStalls "link-stalls",
     /// Times that the pool had no free block for this endpoint, and grew.
@@ -129,6 +139,13 @@ counters! {
 }
 
 impl Counter {
+    /// Whether only some transports have it.
+    pub(super) fn is_particular(self) -> bool {
+        use Counter::*;
+        matches!(self, SingleCopyMessages | SingleCopyBytes | ZeroCopyMessages | ZeroCopyBytes | CrossMemoryBytes)
+            || (DataBuffers..=CongestionEvents).contains(&self)
+    }
+
     pub(super) fn is_kept_for(self, class: Class) -> bool {
         self < Self::Headers || class == Class::PointToPoint
     }

@@ -91,9 +91,9 @@ impl Stats {
         print(&self.rows(Table::take), prefix, out)
     }
 
-    /// For implementations of `Endpoint`: adds a transport that has all counters but the `unsupported` ones.
-    pub fn register(&self, transport: Transport, unsupported: &'static [Counter]) -> Counters {
-        let table = Arc::new(Table::new(transport, unsupported));
+    /// For implementations of `Endpoint`: adds a transport. Of the counters that only some have, it has `particular`.
+    pub fn register(&self, transport: Transport, particular: &'static [Counter]) -> Counters {
+        let table = Arc::new(Table::new(transport, particular));
         sys::lock(&self.0).push(Arc::clone(&table));
         exit::track(&table);
         Counters::new(table)

@@ -11,7 +11,7 @@ type Grid<T> = [[T; Counter::ALL.len()]; Class::ALL.len()];
 #[derive(Debug)]
 pub(super) struct Table {
     pub(super) transport: Transport,
-    unsupported: &'static [Counter],
+    particular: &'static [Counter],
     /// Since the endpoint opened. There is one writer, so counting needs no locked instruction.
     totals: Grid<AtomicU64>,
     /// Each counter's total at its last reset. A reset never writes `totals`.
@@ -19,12 +19,12 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub(super) fn new(transport: Transport, unsupported: &'static [Counter]) -> Self {
-        Self { transport, unsupported, totals: Grid::default(), resets: Mutex::default() }
+    pub(super) fn new(transport: Transport, particular: &'static [Counter]) -> Self {
+        Self { transport, particular, totals: Grid::default(), resets: Mutex::default() }
     }
 
     pub(super) fn supports(&self, counter: Counter) -> bool {
-        !self.unsupported.contains(&counter)
+        !counter.is_particular() || self.particular.contains(&counter)
     }
 
     pub(super) fn total(&self, class: Class, counter: Counter) -> u64 {

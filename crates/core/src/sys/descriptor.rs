@@ -99,6 +99,11 @@ impl Foreign {
         Self(ManuallyDrop::new(Descriptor::adopt(number, origin, &mut resources)))
     }
 
+    /// Whether this is a forked child, where the descriptor is closed.
+    pub fn is_inherited(&self) -> bool {
+        self.0.is_inherited()
+    }
+
     /// Makes reads return at once.
     pub fn nonblocking(self) -> io::Result<Self> {
         // SAFETY: takes no pointers.

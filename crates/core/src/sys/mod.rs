@@ -3,6 +3,7 @@
 #![expect(unsafe_code, reason = "system calls")]
 
 mod descriptor;
+mod epoll;
 mod fork;
 mod limits;
 mod mapping;
@@ -12,6 +13,7 @@ use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use descriptor::{Bell, Descriptor, Foreign};
+pub use epoll::Epoll;
 pub use fork::Origin;
 pub(crate) use fork::PerProcess;
 pub use limits::{has_capability, locked_memory};

@@ -6,6 +6,8 @@
 //!                               <-  Challenge: nonce
 //!   Proof                       ->
 //!                               <-  Welcome: proof, terms
+//!   Join: pass                  ->                    } on a second socket,
+//!                               <-  Joined            } if the terms ask for one
 //!   Ready: terms                ->
 //! ```
 //!
@@ -32,6 +34,8 @@ mod kind {
     pub(super) const WELCOME: u16 = 4;
     pub(super) const READY: u16 = 5;
     pub(super) const RETRY: u16 = 6;
+    pub(super) const JOIN: u16 = 7;
+    pub(super) const JOINED: u16 = 8;
 }
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -50,6 +54,17 @@ struct Hello {
     nonce: [u8; 32],
     id: EndpointId,
 }
+
+/// Followed by the link's parameters.
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct TermsHeader {
+    window: U32,
+    wants_socket: U32,
+}
+
+/// Shows that a socket belongs to a connection. Both sides work it out from the key and their nonces.
+pub(super) type Pass = [u8; 32];
 
 /// Random, and different for every endpoint. Of two that dial each other at once, the lesser's dial stands.
 #[derive(
@@ -92,8 +107,12 @@ pub(super) enum Step {
     Reply(Vec<u8>),
     /// Answer with [`Handshake::terms`] or [`retry`].
     Authenticated(Caller),
-    /// The peer's terms, less their descriptors. A dialler answers with [`Handshake::terms`].
-    Terms(Terms),
+    /// The peer's terms, less their descriptors. A dialler answers with [`Handshake::terms`], after it has joined a
+    /// second socket if there is a pass for one.
+    Terms(Terms, Option<Pass>),
+    /// The socket is another connection's second. Answer with [`joined`].
+    Join(Pass),
+    Joined,
     /// Hang up, and dial again a little later.
     Retry,
     /// The peer has hung up, for this reason.
@@ -113,6 +132,7 @@ pub(super) enum Handshake {
     /// Nothing, until this side has stated its terms.
     Admission(Transcript),
     Ready,
+    Joined,
     Nothing,
 }
 
@@ -136,6 +156,10 @@ impl Transcript {
         me.key.prove(&[&kind.to_le_bytes(), &self.hello, &self.challenge, self.name.as_bytes()])
     }
 
+    fn pass(&self, me: &Identity, terms: &Terms) -> Option<Pass> {
+        terms.parameters.wants_socket.then(|| self.proof(me, kind::JOIN).into())
+    }
+
     /// Checks the proof at the start of `body`, and returns the rest.
     fn verify<'a>(&self, me: &Identity, kind: u16, body: &'a [u8]) -> Result<&'a [u8], Objection> {
         match body.split_first_chunk() {
@@ -151,6 +175,11 @@ impl Handshake {
         let hello = [Hello { nonce: random()?, id: me.id }.as_bytes(), me.address.to_string().as_bytes()].concat();
         let message = encode(kind::HELLO, &[&hello]);
         Ok((Self::Challenge(Transcript::new(hello, [0; 32], to)), message))
+    }
+
+    /// Starts a second socket, and returns the first message.
+    pub(super) fn join(pass: &Pass) -> (Self, Vec<u8>) {
+        (Self::Joined, encode(kind::JOIN, &[pass]))
     }
 
     pub(super) fn awaits_terms(&self) -> bool {
@@ -180,10 +209,14 @@ impl Handshake {
                 (Self::Admission(transcript), Step::Authenticated(caller))
             }
             (Self::Welcome(transcript), kind::WELCOME) => {
-                (Self::Nothing, Step::Terms(parse_terms(transcript.verify(me, kind::WELCOME, body)?)?))
+                let terms = parse_terms(transcript.verify(me, kind::WELCOME, body)?)?;
+                let pass = transcript.pass(me, &terms);
+                (Self::Nothing, Step::Terms(terms, pass))
             }
-            (Self::Ready, kind::READY) => (Self::Nothing, Step::Terms(parse_terms(body)?)),
-            (Self::Challenge(_) | Self::Welcome(_), kind::RETRY) => (Self::Nothing, Step::Retry),
+            (Self::Ready, kind::READY) => (Self::Nothing, Step::Terms(parse_terms(body)?, None)),
+            (Self::Hello, kind::JOIN) => (Self::Nothing, Step::Join(body.try_into().map_err(|_| malformed())?)),
+            (Self::Joined, kind::JOINED) => (Self::Nothing, Step::Joined),
+            (Self::Challenge(_) | Self::Welcome(_) | Self::Joined, kind::RETRY) => (Self::Nothing, Step::Retry),
             _ => return Err(malformed()),
         };
         *self = next;
@@ -202,23 +235,25 @@ impl Handshake {
         Ok((Self::Proof(transcript, Caller { id: hello.id, address }), Step::Reply(reply)))
     }
 
-    /// The message that states this side's terms.
-    pub(super) fn terms(&mut self, me: &Identity, terms: &Terms) -> Vec<u8> {
-        let (window, parameters) = (U32::new(terms.window as u32), &terms.parameters.bytes);
-        let Self::Admission(transcript) = self else { return encode(kind::READY, &[window.as_bytes(), parameters]) };
-        let proof: [u8; 32] = transcript.proof(me, kind::WELCOME).into();
+    /// The message that states this side's terms, and the pass that a second socket will show.
+    pub(super) fn terms(&mut self, me: &Identity, terms: &Terms) -> (Vec<u8>, Option<Pass>) {
+        let Parameters { bytes, wants_socket, .. } = &terms.parameters;
+        let header =
+            TermsHeader { window: U32::new(terms.window as u32), wants_socket: U32::new((*wants_socket).into()) };
+        let Self::Admission(transcript) = self else { return (encode(kind::READY, &[header.as_bytes(), bytes]), None) };
+        let (proof, pass): ([u8; 32], _) = (transcript.proof(me, kind::WELCOME).into(), transcript.pass(me, terms));
         *self = Self::Ready;
-        encode(kind::WELCOME, &[&proof, window.as_bytes(), parameters])
+        (encode(kind::WELCOME, &[&proof, header.as_bytes(), bytes]), pass)
     }
 }
 
 fn parse_terms(body: &[u8]) -> Result<Terms, Objection> {
-    let (window, bytes) = U32::read_from_prefix(body).map_err(|_| malformed())?;
-    let window = window.get() as usize;
+    let (header, bytes) = TermsHeader::read_from_prefix(body).map_err(|_| malformed())?;
+    let window = header.window.get() as usize;
     if window < Config::MIN_WINDOW {
         return Err(malformed());
     }
-    Ok(Terms { window, parameters: Parameters { bytes: bytes.to_vec(), descriptors: Vec::new() } })
+    Ok(Terms { window, parameters: Parameters { wants_socket: header.wants_socket != 0, ..bytes.to_vec().into() } })
 }
 
 /// The length of the message that starts with `received`, as far as that can be told yet.
@@ -241,6 +276,11 @@ pub(super) fn refuse(reason: &str) -> Vec<u8> {
 /// The last message of a listener that cannot take a call just now.
 pub(super) fn retry() -> Vec<u8> {
     encode(kind::RETRY, &[])
+}
+
+/// The listener's last message on a second socket.
+pub(super) fn joined() -> Vec<u8> {
+    encode(kind::JOINED, &[])
 }
 
 fn encode(kind: u16, parts: &[&[u8]]) -> Vec<u8> {

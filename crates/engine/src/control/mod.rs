@@ -5,6 +5,8 @@
 
 mod handshake;
 mod interfaces;
+mod joining;
+mod line;
 mod network;
 mod path;
 mod poller;
@@ -16,12 +18,13 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 pub(crate) use handshake::{Caller, Terms};
-use handshake::{Handshake, Identity, Step};
-use nearwire_core::sys::Descriptor;
+use handshake::{Handshake, Identity, Pass, Step};
+use line::{Line, Party};
 use nearwire_core::{Address, Config, Error, Key, Peer, Place, Result, Transport};
 use network::Network;
 use poller::Poller;
 pub use poller::Signals;
+use rustc_hash::FxHashMap;
 use session::{Ending, Session};
 use slab::Slab;
 use socket::{Call, Listener};
@@ -30,9 +33,6 @@ use socket::{Call, Listener};
 const MAX_STRANGERS: usize = 128;
 /// When there are that many, one that has had this long makes way for the next. An honest one dials again.
 const STRANGER_GRACE: Duration = Duration::from_millis(25);
-/// Pauses between dials double from the first to the last.
-const FIRST_REDIAL: Duration = Duration::from_millis(1);
-const LAST_REDIAL: Duration = Duration::from_millis(128);
 /// After a handshake message the next is likely soon, so for this long every look polls the sockets.
 const ALERT: Duration = Duration::from_millis(2);
 const LISTENER: usize = usize::MAX - 1;
@@ -40,29 +40,6 @@ const LISTENER: usize = usize::MAX - 1;
 /// Names a control connection, through any redials, until it is closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct LineId(usize);
-
-#[derive(Debug)]
-struct Line {
-    /// Absent until a dial has connected.
-    session: Option<Session>,
-    /// The routes of a dial that has not.
-    attempts: Vec<Descriptor>,
-    party: Party,
-}
-
-impl Line {
-    fn hang_up(&mut self, poller: &Poller) {
-        self.session.take().inspect(|session| poller.forget(session.as_fd()));
-        self.attempts.drain(..).for_each(|socket| poller.forget(socket.as_fd()));
-    }
-}
-
-#[derive(Debug)]
-enum Party {
-    Stranger { since: Instant },
-    Answered(Peer),
-    Dialled { peer: Peer, address: Address, pause: Duration, again: Option<Instant> },
-}
 
 /// Something that the dispatcher must act on before it asks for more.
 #[derive(Debug)]
@@ -82,6 +59,7 @@ pub(crate) enum News {
 #[derive(Debug)]
 pub(crate) struct Control {
     me: Identity,
+    transport: Transport,
     listener: Listener,
     network: Network,
     /// When to listen again, while the listener is not watched.
@@ -92,6 +70,8 @@ pub(crate) struct Control {
     /// Those that have not said hello. One that has may be busy for as long as there is room for it.
     silent: BTreeSet<(Instant, usize)>,
     redials: BTreeSet<(Instant, usize)>,
+    /// Lines that wait for a second socket.
+    passes: FxHashMap<Pass, usize>,
     stranger_timeout: Duration,
     ready: Vec<usize>,
     /// A socket may still be readable since the last poll, in which case an edge-triggered loop would not hear again.
@@ -110,6 +90,7 @@ impl Control {
         poller.watch(listener.as_fd(), LISTENER)?;
         Ok(Self {
             me: Identity::new(address, key)?,
+            transport,
             listener,
             network,
             deaf_until: None,
@@ -118,6 +99,7 @@ impl Control {
             strangers: BTreeSet::new(),
             silent: BTreeSet::new(),
             redials: BTreeSet::new(),
+            passes: FxHashMap::default(),
             stranger_timeout: config.failure_timeout,
             ready: Vec::new(),
             unsettled: false,
@@ -147,8 +129,7 @@ impl Control {
     }
 
     pub(crate) fn dial(&mut self, peer: Peer, address: &Address) -> Result<LineId> {
-        let party = Party::Dialled { peer, address: address.clone(), pause: FIRST_REDIAL, again: None };
-        let key = self.lines.insert(Line { session: None, attempts: Vec::new(), party });
+        let key = self.lines.insert(Line::new(Party::dialled(peer, address)));
         self.redial(key, address).inspect_err(|_| self.remove(key, None))?;
         Ok(LineId(key))
     }
@@ -181,7 +162,10 @@ impl Control {
                 Err(_) => {}
                 Ok(_) => {
                     line.hang_up(&self.poller);
-                    let (handshake, hello) = Handshake::dial(&self.me, address)?;
+                    let (handshake, hello) = match line.joining.as_deref() {
+                        Some((.., pass)) => Handshake::join(pass),
+                        None => Handshake::dial(&self.me, address)?,
+                    };
                     self.poller.watch(socket.as_fd(), key)?;
                     return line.session.insert(Session::new(socket, handshake)).write(&hello, &[]);
                 }
@@ -193,10 +177,7 @@ impl Control {
     fn dial_later(&mut self, key: usize) {
         let line = &mut self.lines[key];
         line.hang_up(&self.poller);
-        if let Party::Dialled { pause, again, .. } = &mut line.party {
-            self.redials.insert((*again.insert(Instant::now() + *pause), key));
-            *pause = LAST_REDIAL.min(*pause * 2);
-        }
+        self.redials.extend(line.party.postpone().map(|again| (again, key)));
     }
 
     /// Makes a caller the connection `peer`.
@@ -217,7 +198,10 @@ impl Control {
     }
 
     pub(crate) fn state_terms(&mut self, line: LineId, terms: &Terms) -> Result<()> {
-        self.lines[line.0].session.as_mut().expect("news comes on a socket").state_terms(&self.me, terms)
+        let Line { session, pass, .. } = &mut self.lines[line.0];
+        *pass = session.as_mut().expect("news comes on a socket").state_terms(&self.me, terms)?;
+        self.passes.extend(pass.map(|pass| (pass, line.0)));
+        Ok(())
     }
 
     pub(crate) fn close(&mut self, line: LineId, reason: Option<&str>) {
@@ -226,6 +210,8 @@ impl Control {
 
     fn remove(&mut self, key: usize, last_words: Option<Vec<u8>>) {
         let mut line = self.lines.remove(key);
+        line.second.inspect(|&second| self.remove(second, None));
+        line.pass.and_then(|pass| self.passes.remove(&pass));
         match line.party {
             Party::Stranger { since } => {
                 self.strangers.remove(&(since, key));
@@ -291,7 +277,7 @@ impl Control {
             crowded.inspect(|&(_, key)| self.defer(LineId(key)));
             let watched = self.poller.watch(socket.as_fd(), self.lines.vacant_key());
             let session = Some(Session::new(socket, Handshake::Hello));
-            let key = self.lines.insert(Line { session, attempts: Vec::new(), party: Party::Stranger { since: now } });
+            let key = self.lines.insert(Line { session, ..Line::new(Party::Stranger { since: now }) });
             self.strangers.insert((now, key));
             self.silent.insert((now, key));
             match watched {
@@ -319,6 +305,10 @@ impl Control {
         }
         match step {
             Ok(Step::Authenticated(caller)) => return Some(News::Caller(LineId(key), caller)),
+            Ok(Step::Join(pass)) => {
+                self.on_join(key, pass);
+                return None;
+            }
             Ok(Step::Reply(reply)) => match session.write(&reply, &[]) {
                 Ok(()) => return None,
                 Err(error) => step = Err(Ending::Failed(error)),
@@ -332,7 +322,9 @@ impl Control {
             return None;
         };
         Some(match step {
-            Ok(Step::Terms(terms)) => News::Terms(peer, terms),
+            Ok(Step::Terms(terms, None)) => News::Terms(peer, terms),
+            Ok(Step::Terms(terms, Some(pass))) => return self.start_join(key, peer, terms, pass),
+            Ok(Step::Joined) => return self.on_joined(key, peer),
             Ok(Step::Refused(reason)) => News::HungUp(peer, Some(reason)),
             Err(Ending::HungUp) => News::HungUp(peer, None),
             Err(Ending::Silent) => News::HungUp(peer, Some("the peer's host has stopped answering".into())),

@@ -3,21 +3,19 @@
 #![expect(unsafe_code, reason = "system calls")]
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::ptr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{io, ptr};
 
-use nearwire_core::sys::{Descriptor, check};
+use nearwire_core::sys::{Descriptor, Epoll};
 use nearwire_core::{Error, Result};
 
-/// The most keys that one poll reports. The rest stay ready for the next.
-const BATCH: usize = 64;
 /// The key of what only ends a sleep, and is not reported.
 const SIGNAL: u64 = u64::MAX;
 
 /// Lets a link end its endpoint's sleep.
 #[derive(Clone, Debug)]
-pub struct Signals(Arc<Descriptor>);
+pub struct Signals(Arc<Epoll>);
 
 impl Signals {
     /// Ends a sleep each time that `source` is signalled, whether or not it is ever read, until it is closed.
@@ -26,14 +24,7 @@ impl Signals {
     }
 
     fn add(&self, source: BorrowedFd<'_>, events: i32, key: u64) -> Result<()> {
-        self.control(libc::EPOLL_CTL_ADD, source, events, key).map_err(|e| Error::system("watch a descriptor", e))
-    }
-
-    fn control(&self, operation: i32, source: BorrowedFd<'_>, events: i32, key: u64) -> io::Result<()> {
-        let (epoll, mut event) =
-            (self.0.as_fd().as_raw_fd(), libc::epoll_event { events: events.cast_unsigned(), u64: key });
-        // SAFETY: the pointer is to a live event.
-        check(unsafe { libc::epoll_ctl(epoll, operation, source.as_raw_fd(), &mut event) }).map(drop)
+        self.0.add(source, events, key).map_err(|e| Error::system("watch a descriptor", e))
     }
 }
 
@@ -48,12 +39,10 @@ pub(super) struct Poller {
 impl Poller {
     pub(super) fn new() -> Result<Self> {
         let make = || {
-            // SAFETY: neither call takes a pointer, and each returns a new descriptor.
-            let (epoll, timer) = unsafe {
-                let epoll = Descriptor::from_call(|| libc::epoll_create1(libc::EPOLL_CLOEXEC))?;
-                (epoll, Descriptor::from_call(|| libc::timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC))?)
-            };
-            Ok(Self { signals: Signals(Arc::new(epoll)), timer, alarm: None })
+            // SAFETY: it takes no pointer, and returns a new descriptor.
+            let timer =
+                unsafe { Descriptor::from_call(|| libc::timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC)) }?;
+            Ok(Self { signals: Signals(Arc::new(Epoll::new()?)), timer, alarm: None })
         };
         let poller = make().map_err(|e| Error::system("make an epoll set and a timer", e))?;
         poller.signals.watch(poller.timer.as_fd())?;
@@ -70,20 +59,13 @@ impl Poller {
         self.signals.add(socket, libc::EPOLLOUT, key as u64)
     }
 
-    /// Closing is not enough: a child between `vfork` and `exec` holds the socket too, and would keep it in the set.
     pub(super) fn forget(&self, socket: BorrowedFd<'_>) {
-        // It fails only if the socket is not in the set.
-        let _ = self.signals.control(libc::EPOLL_CTL_DEL, socket, 0, 0);
+        self.signals.0.remove(socket);
     }
 
     /// Appends the keys that are ready, with no waiting. Returns whether the batch was full.
     pub(super) fn poll(&self, ready: &mut Vec<usize>) -> bool {
-        let mut events = [libc::epoll_event { events: 0, u64: 0 }; BATCH];
-        // SAFETY: the array has room for the number of events given.
-        let count = unsafe { libc::epoll_wait(self.as_fd().as_raw_fd(), events.as_mut_ptr(), BATCH as i32, 0) };
-        let keys = events[..count.max(0) as usize].iter().map(|event| event.u64);
-        ready.extend(keys.filter(|&key| key != SIGNAL).map(|key| key as usize));
-        count == BATCH as i32
+        self.signals.0.poll(|key, _| ready.extend((key != SIGNAL).then_some(key as usize)))
     }
 
     /// Makes the descriptor readable at `deadline`, or earlier.

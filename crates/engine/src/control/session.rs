@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use nearwire_core::sys::{self, Descriptor};
 use nearwire_core::{Error, Result};
 
-use super::handshake::{self, Handshake, Identity, Objection, Step, Terms};
+use super::handshake::{self, Handshake, Identity, Objection, Pass, Step, Terms};
 
 #[derive(Debug)]
 pub(super) struct Session {
@@ -48,22 +48,34 @@ impl Session {
                 Ok((0, _)) | Err(_) => return Err(Ending::HungUp),
                 Ok((_, Err(e))) => return Err(Ending::Failed(Error::system("receive a peer's descriptors", e))),
                 // They come with a message's first byte. A stranger's are closed at once.
-                Ok((_, Ok(descriptors))) if had == 0 && self.handshake.awaits_terms() => self.descriptors = descriptors,
+                Ok((_, Ok(descriptors))) if had == 0 && self.handshake.awaits_terms() => {
+                    self.descriptors.extend(descriptors)
+                }
                 Ok(_) => {}
             }
         }
         let (message, descriptors) = (std::mem::take(&mut self.received), std::mem::take(&mut self.descriptors));
         let mut step = self.handshake.step(me, &message).map_err(Ending::Objection)?;
-        if let Step::Terms(terms) = &mut step {
+        if let Step::Terms(terms, _) = &mut step {
             terms.parameters.descriptors = descriptors;
         }
         Ok(Some(step))
     }
 
-    pub(super) fn state_terms(&mut self, me: &Identity, terms: &Terms) -> Result<()> {
+    /// Has a second socket come out with the peer's terms.
+    pub(super) fn attach(&mut self, socket: Descriptor) {
+        self.descriptors = vec![socket];
+    }
+
+    pub(super) fn into_socket(self) -> Descriptor {
+        self.socket
+    }
+
+    /// Returns the pass that a second socket will show.
+    pub(super) fn state_terms(&mut self, me: &Identity, terms: &Terms) -> Result<Option<Pass>> {
         let descriptors: Vec<_> = terms.parameters.descriptors.iter().map(AsFd::as_fd).collect();
-        let message = self.handshake.terms(me, terms);
-        self.write(&message, &descriptors)
+        let (message, pass) = self.handshake.terms(me, terms);
+        self.write(&message, &descriptors).map(|()| pass)
     }
 
     /// The two sides take turns, with messages far shorter than a socket's buffer, so a write never has to wait.

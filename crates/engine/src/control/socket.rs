@@ -141,6 +141,12 @@ pub(super) fn leads_back(given: &Place, own: &Place, call: BorrowedFd<'_>) -> bo
     }
 }
 
+/// The one place that a network socket is connected to.
+pub(super) fn far_end(socket: BorrowedFd<'_>) -> io::Result<Place> {
+    let address = SockRef::from(&socket).peer_addr()?.as_socket().ok_or(io::ErrorKind::Unsupported)?;
+    Ok(Place::Net(vec![address]))
+}
+
 fn unix_stream() -> io::Result<Descriptor> {
     Descriptor::open(|| Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None))
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use bytes::BytesMut;
 use nearwire_core::provider::copy;
 use nearwire_core::sys::Origin;
 use nearwire_core::{
@@ -14,7 +15,7 @@ use rustc_hash::FxHashMap;
 use super::connection::{Connections, Intake};
 use super::mailbox::{Letter, Mailbox};
 use crate::control::Control;
-use crate::link::{Event, Link, TransferId};
+use crate::link::{Backlog, Event, Link, TransferId};
 use crate::protocol::frame::Outcome;
 
 /// A callback that is owed.
@@ -41,6 +42,9 @@ pub(super) struct Hub<L> {
     pub(super) by_place: FxHashMap<Place, Peer>,
     /// Connections that wait for the link to take their backlog, or to drain.
     pub(super) waiting: Vec<Peer>,
+    /// Memory that connections have only while they need it.
+    pub(super) spare_backlogs: Vec<Backlog>,
+    pub(super) spare_queue: BytesMut,
     pub(super) notices: VecDeque<Notice>,
     pub(super) mailbox: Arc<Mailbox>,
     pub(super) config: Config,
@@ -61,6 +65,8 @@ impl<L: Link> Hub<L> {
             connections: Connections::default(),
             by_place: FxHashMap::default(),
             waiting: Vec::new(),
+            spare_backlogs: Vec::new(),
+            spare_queue: BytesMut::new(),
             notices: VecDeque::new(),
             mailbox,
             config: config.clone(),

@@ -130,7 +130,7 @@ impl<L: Link> Hub<L> {
         (connection.phase, connection.known, connection.limits) = (Phase::Established, true, limits);
         for early in connection.early_offers.drain(..) {
             let frame = OfferFrame::new(early.envelope, self.link.expose(peer, early.id, early.payload));
-            connection.backlog.bytes()[early.frame_at..][..OFFER].copy_from_slice(frame.as_bytes());
+            connection.backlog.bytes_mut()[early.frame_at..][..OFFER].copy_from_slice(frame.as_bytes());
         }
         // A peer that has restarted replaces its earlier self, whose end may not have been noticed yet.
         for alias in &connection.aliases {

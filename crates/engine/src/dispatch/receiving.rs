@@ -41,7 +41,10 @@ impl<L: Link> Hub<L> {
             *input = &[];
             return Ok(false);
         };
-        match connection.queue.gather(input)? {
+        connection.queue.borrow_from(&mut self.spare_queue);
+        let frame = connection.queue.gather(input)?;
+        connection.queue.return_to(&mut self.spare_queue);
+        match frame {
             None => return Ok(false),
             Some(Frame::Signal(signal)) => return self.on_signal(peer, signal).map(|()| false),
             Some(_) if !connection.farewell.peer_may_send() => return Err(Violation("it sent after its close")),
@@ -93,6 +96,7 @@ impl<L: Link> Hub<L> {
             };
         }
         let Some((frame, bytes)) = connection.queue.pop() else { return Ok(None) };
+        connection.queue.return_to(&mut self.spare_queue);
         match frame {
             Frame::Message(envelope) => {
                 connection.receipts.consume(bytes.len());

@@ -11,6 +11,8 @@ use crate::protocol::Violation;
 use crate::protocol::credit::OFFER_COST;
 use crate::protocol::frame::{self, Envelope, Header, OfferFrame, Outcome, Signal};
 
+const SPARE_BACKLOGS: usize = 8;
+
 impl<L: Link> Hub<L> {
     #[inline(always)]
     pub(super) fn send_small(&mut self, to: Peer, tag: u64, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
@@ -38,7 +40,9 @@ impl<L: Link> Hub<L> {
         if len > MAX_SEND {
             return Err(Error::TooLarge { len, limit: MAX_SEND, name: "MAX_SEND", cure: "use send_owned" });
         }
-        let connection = self.admit_send(to)?;
+        self.admit_send(to)?;
+        let connection = self.connections.get_mut(to).expect("the send was admitted");
+        connection.backlog.borrow_from(&mut self.spare_backlogs);
         connection
             .backlog
             .push(frame::size(len), |frame| frame::write_message(frame, Envelope { tag, len, class }, fill));
@@ -94,7 +98,7 @@ impl<L: Link> Hub<L> {
         let ticket = if connection.is_linked() {
             self.link.expose(to, id, payload)
         } else {
-            let frame_at = connection.backlog.bytes().len();
+            let frame_at = connection.backlog.len();
             connection.early_offers.push(EarlyOffer { id, envelope, payload, frame_at });
             Ticket::default()
         };
@@ -115,6 +119,7 @@ impl<L: Link> Hub<L> {
         {
             return space.write(write);
         }
+        connection.backlog.borrow_from(&mut self.spare_backlogs);
         connection.backlog.push(frame.len(), write);
         self.wait_on_link(peer);
     }
@@ -153,6 +158,7 @@ impl<L: Link> Hub<L> {
             space.write(|space| space.copy_from_slice(&bytes[..len]));
             connection.backlog.consume(len);
         }
+        connection.backlog.return_to(&mut self.spare_backlogs, SPARE_BACKLOGS);
         if !connection.farewell.is_over() {
             connection.listed = false;
             return false;

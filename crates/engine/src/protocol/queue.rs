@@ -14,12 +14,13 @@ pub(crate) struct Queue {
     /// Where the waiting frames end.
     whole: usize,
     limit: usize,
+    has_memory: bool,
 }
 
 impl Queue {
     /// A queue for a sender that may be `window` bytes ahead, plus one message and its close.
     pub(crate) fn new(window: usize) -> Self {
-        Self { bytes: BytesMut::new(), whole: 0, limit: window + frame::size(MAX_SEND) + HEADER }
+        Self { bytes: BytesMut::new(), whole: 0, has_memory: false, limit: window + frame::size(MAX_SEND) + HEADER }
     }
 
     #[inline]
@@ -58,6 +59,20 @@ impl Queue {
         let frame = Frame::parse(&self.bytes[..self.whole]).ok()?;
         self.whole -= frame.size();
         Some((frame, self.bytes.split_to(frame.size())))
+    }
+
+    /// Takes the `spare` memory, unless it has some.
+    pub(crate) fn borrow_from(&mut self, spare: &mut BytesMut) {
+        if !std::mem::replace(&mut self.has_memory, true) {
+            self.bytes = std::mem::take(spare);
+        }
+    }
+
+    /// Makes its memory the `spare`, if it is empty, so that idle connections hold none.
+    pub(crate) fn return_to(&mut self, spare: &mut BytesMut) {
+        if self.is_empty() && std::mem::take(&mut self.has_memory) {
+            *spare = std::mem::take(&mut self.bytes);
+        }
     }
 
     pub(crate) fn clear(&mut self) {

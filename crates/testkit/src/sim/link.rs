@@ -82,7 +82,7 @@ impl Link for SimLink {
         medium.pipes.push(Default::default());
         let largest_write = if medium.modes.byte_stream { medium.rng.usize(200..5000) } else { 40_000 };
         self.lanes.insert(peer, Lane { outbound, inbound: None, largest_write, fetches: Vec::new(), hung_up: false });
-        Ok(Parameters { bytes: outbound.to_le_bytes().into(), descriptors: Vec::new() })
+        Ok(outbound.to_le_bytes().to_vec().into())
     }
 
     fn establish(&mut self, peer: Peer, theirs: Parameters) -> Result<Limits> {

@@ -3,6 +3,8 @@
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::process::Command;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicPtr;
 
 use super::prelude::*;
 
@@ -12,6 +14,12 @@ enum Interruption {
     Abort,
     Drop,
     Forget,
+}
+
+/// Never drops `value`, and keeps it where a leak checker sees that this was meant.
+fn forget<T>(value: T) {
+    static FORGOTTEN: Mutex<Vec<AtomicPtr<()>>> = Mutex::new(Vec::new());
+    nearwire_core::sys::lock(&FORGOTTEN).push(AtomicPtr::new(Box::into_raw(Box::new(value)).cast()));
 }
 
 pub fn returned_memory_is_never_written_again<E: Endpoint>(stage: &Stage<E>) -> Result<()> {
@@ -45,7 +53,7 @@ pub fn returned_memory_is_never_written_again<E: Endpoint>(stage: &Stage<E>) -> 
         let Actor { mut log, mut endpoint } = actor;
         match interruption {
             Interruption::Drop => drop(endpoint),
-            Interruption::Forget => std::mem::forget(endpoint),
+            Interruption::Forget => forget(endpoint),
             Interruption::Cancel | Interruption::Abort => {
                 if interruption == Interruption::Cancel {
                     endpoint.cancel(peer, Token(0))

@@ -31,7 +31,7 @@ impl VerbsLink {
         let bytes = lane.card.as_bytes().to_vec();
         self.lanes.resize_with(self.lanes.len().max(peer.index() + 1), || None);
         self.lanes[peer.index()] = Some(lane);
-        Ok(Parameters { bytes, descriptors: Vec::new() })
+        Ok(bytes.into())
     }
 
     fn make_lane(&mut self, peer: Peer, meeting: Meeting<'_>, exit: Exit) -> Result<Lane> {

@@ -30,6 +30,11 @@ const CHAIN: usize = 4;
 /// Most replies come sooner than this many turns of a spin.
 const TURNS_PER_YIELD: u32 = 16;
 
+const COUNTERS: &[Counter] = {
+    use Counter::*;
+    &[ZeroCopyMessages, ZeroCopyBytes, DataBuffers, Doorbells, SignalledSends, Registrations]
+};
+
 /// The verbs [`Link`]. [`open`](crate::open) makes an endpoint of it.
 pub struct VerbsLink {
     /// By the index of their peer. They are dropped first, so that no device uses what follows.
@@ -84,7 +89,6 @@ impl VerbsLink {
     pub(crate) fn new(config: &Config, settings: &Settings, stats: &Stats, signals: &Signals) -> Result<Self> {
         let fabric = Fabric::open(settings, config.interface.is_some())?;
         fabric.devices.iter().try_for_each(|device| signals.watch(device.as_fd()))?;
-        let unsupported = &[Counter::SingleCopyMessages, Counter::SingleCopyBytes, Counter::CrossMemoryBytes];
         Ok(Self {
             lanes: Vec::new(),
             groups: Slab::new(),
@@ -100,7 +104,7 @@ impl VerbsLink {
             next_probe: None,
             retirements: pool::retirements(),
             signals: signals.clone(),
-            counters: stats.register(Transport::VERBS, unsupported),
+            counters: stats.register(Transport::VERBS, COUNTERS),
         })
     }
 

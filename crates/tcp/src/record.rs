@@ -1,0 +1,152 @@
+//! What is on a data socket: records, which keep the engine's stream apart from the pieces of large messages. No I/O.
+
+use nearwire_core::{Error, Result};
+use nearwire_engine::relay::{Label, Request};
+use zerocopy::little_endian::U32;
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+pub(crate) const HEADER: usize = size_of::<Header>();
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Kind {
+    /// `len` bytes of the engine's stream follow.
+    Stream = 1,
+    /// A [`Request`] follows.
+    Request = 2,
+    /// A [`Label`] follows, and then `len` bytes.
+    Piece = 3,
+}
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub(crate) struct Header {
+    kind: U32,
+    len: U32,
+}
+
+impl Header {
+    #[inline]
+    pub(crate) fn new(kind: Kind, len: usize) -> Self {
+        Self { kind: U32::new(kind as u32), len: U32::new(len as u32) }
+    }
+}
+
+/// What some bytes of the socket were.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Item {
+    /// All or part of a header.
+    Nothing,
+    Stream,
+    Request(Request),
+    Piece(Label),
+}
+
+/// Where in a record the socket is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Parser {
+    /// With how many of these bytes have come.
+    Header([u8; HEADER + size_of::<Label>()], usize),
+    /// With how many bytes are left, which is never none.
+    Stream(usize),
+    Piece(Label, usize),
+}
+
+impl Default for Parser {
+    fn default() -> Self {
+        Self::Header(Default::default(), 0)
+    }
+}
+
+impl Parser {
+    /// Takes some bytes off the start of `input`, which is not empty. Returns how many, and what they were.
+    #[inline]
+    pub(crate) fn next(&mut self, input: &[u8]) -> Result<(usize, Item)> {
+        let Self::Header(bytes, have) = self else { return Ok(self.skip(input.len())) };
+        let wanted = if *have < HEADER || bytes[0] == Kind::Stream as u8 {
+            HEADER
+        } else if bytes[0] == Kind::Request as u8 {
+            HEADER + size_of::<Request>()
+        } else {
+            bytes.len()
+        };
+        let len = input.len().min(wanted - *have);
+        bytes[*have..*have + len].copy_from_slice(&input[..len]);
+        *have += len;
+
+        let Ok((header, rest)) = Header::read_from_prefix(&bytes[..*have]) else { return Ok((len, Item::Nothing)) };
+        let (mut item, body) = (Item::Nothing, header.len.get() as usize);
+        match (header.kind.get(), body, Request::read_from_bytes(rest), Label::read_from_bytes(rest)) {
+            (1, 1.., ..) => *self = Self::Stream(body),
+            (2, 0, Ok(request), _) => (*self, item) = (Self::default(), Item::Request(request)),
+            (3, 1.., _, Ok(label)) => *self = Self::Piece(label, body),
+            (2, 0, ..) | (3, 1.., ..) => {}
+            _ => return Err(Error::Protocol("a record is malformed")),
+        }
+        Ok((len, item))
+    }
+
+    /// Passes over up to `most` bytes of a record's body.
+    #[inline]
+    pub(crate) fn skip(&mut self, most: usize) -> (usize, Item) {
+        let (left, item) = match *self {
+            Self::Header(..) => return (0, Item::Nothing),
+            Self::Stream(left) => (left, Item::Stream),
+            Self::Piece(label, left) => (left, Item::Piece(label)),
+        };
+        *self = match item {
+            _ if most >= left => Self::default(),
+            Item::Piece(label) => Self::Piece(label.after(most), left - most),
+            _ => Self::Stream(left - most),
+        };
+        (most.min(left), item)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn records_can_be_cut_anywhere() {
+        let label = Label::read_from_bytes(&[1; 16]).unwrap();
+        let [stream, request, piece] =
+            [(Kind::Stream, 3), (Kind::Request, 0), (Kind::Piece, 5)].map(|(a, b)| Header::new(a, b));
+        let bytes =
+            [stream.as_bytes(), b"abc", request.as_bytes(), &[9; 8], piece.as_bytes(), label.as_bytes(), b"defgh"];
+        let bytes = bytes.concat().repeat(2);
+        for cut in 1..bytes.len() {
+            let (mut parser, mut seen) = (Parser::default(), Vec::new());
+            for mut input in bytes.chunks(cut) {
+                while !input.is_empty() {
+                    let (len, item) = parser.next(input).unwrap();
+                    match item {
+                        Item::Nothing => {}
+                        Item::Stream => seen.extend(&input[..len]),
+                        Item::Request(request) => seen.push(request.as_bytes()[7]),
+                        Item::Piece(at) => {
+                            assert_eq!(at, label.after(usize::from(input[0] - b'd')));
+                            seen.extend(input[..len].to_ascii_uppercase());
+                        }
+                    }
+                    input = &input[len..];
+                }
+            }
+            assert_eq!(seen, b"abc\tDEFGH".repeat(2));
+        }
+    }
+
+    #[test]
+    fn rubbish_is_refused_or_consumed() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let bytes: Vec<u8> = (0..64).map(|at| if at % 4 == 0 { rng.u8(..5) } else { rng.u8(..40) / 39 }).collect();
+            let (mut parser, mut input) = (Parser::default(), &bytes[..]);
+            while let (false, Ok((len, _))) =
+                (input.is_empty(), parser.next(if input.is_empty() { &[0] } else { input }))
+            {
+                assert!(len > 0);
+                input = &input[len..];
+            }
+        }
+    }
+}
