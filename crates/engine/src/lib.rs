@@ -18,11 +18,13 @@
 //! `protocol` holds the state machines, which do no I/O. `control` listens, dials and watches liveness. `dispatch`
 //! joins both to the link and to the program's handler.
 
+mod chooser;
 mod control;
 mod dispatch;
 pub mod link;
 mod protocol;
 pub mod relay;
 
+pub use chooser::Chooser;
 pub use dispatch::Engine;
 pub use link::Link;

@@ -89,7 +89,7 @@ impl Lane {
     /// Ends every transfer.
     pub(crate) fn abandon(mut self, events: &mut VecDeque<Event>) {
         self.socket = None;
-        events.extend(self.outbox.abandon(self.peer).chain(self.imports.abandon(self.peer)));
+        events.extend(self.outbox.abandon(self.peer).into_iter().chain(self.imports.abandon(self.peer)));
         events.push_back(Event::Gone(self.peer));
     }
 }

@@ -30,6 +30,7 @@
 mod driver;
 mod lane;
 mod link;
+mod loans;
 mod outbox;
 mod probe;
 mod record;

@@ -7,19 +7,19 @@ use nearwire_core::stats::Counters;
 use nearwire_core::{Counter, Payload, Peer};
 use nearwire_engine::link::{Backlog, Event, TransferId};
 use nearwire_engine::relay::{Exports, Label, Request};
-use rustc_hash::FxHashMap;
 use zerocopy::IntoBytes;
 
 use crate::driver::Ring;
+use crate::loans::{Loans, ZeroCopy};
 use crate::record::{HEADER, Header, Kind};
 use crate::socket::Socket;
 
 /// Gathering more would only keep the kernel waiting.
 pub(crate) const GATHERED: usize = 64 << 10;
-/// The longest piece, behind which small messages may have to wait.
+/// The longest piece, behind which small messages may have to wait, and the most of a message that is sent unasked.
+/// Each further call for a mebibyte costs a few percent.
 const PIECE: usize = 1 << 20;
-/// What is sent unasked: a round trip's worth, within a host or a rack.
-const HEAD: usize = 256 << 10;
+const LINE: usize = 64;
 /// From here, lending a socket pages costs less than copying them.
 const LEND_FROM: usize = 32 << 10;
 
@@ -31,31 +31,18 @@ struct Piece {
     left: usize,
 }
 
-/// The kernel has pages of a transfer's payload.
-#[derive(Default)]
-struct Loan {
-    /// Zero-copy sends that have not been released, and the event that waits for them.
-    sends: usize,
-    returned: Option<Event>,
-    /// Pool pages are in use until the peer has read them, which only its answer shows.
-    is_spliced: bool,
-}
-
 pub(crate) struct Outbox {
     pub(crate) buffer: Backlog,
     /// The length of the stream record at the end of the buffer, while it can grow. Otherwise zero.
     open: usize,
     piece: Option<Piece>,
     pub(crate) exports: Exports,
-    loans: FxHashMap<TransferId, Loan>,
-    /// Whether to try zero-copy sends, and whether to go on with them even if the kernel copies.
-    zero_copy: (bool, bool),
+    pub(crate) loans: Loans,
 }
 
 impl Outbox {
-    pub(crate) fn new(zero_copy: bool, insists: bool) -> Self {
-        let (buffer, loans) = Default::default();
-        Self { buffer, open: 0, piece: None, exports: Exports::new(HEAD), loans, zero_copy: (zero_copy, insists) }
+    pub(crate) fn new(loans: Loans) -> Self {
+        Self { buffer: Backlog::default(), open: 0, piece: None, exports: Exports::new(PIECE), loans }
     }
 
     /// Whether `len` more bytes fit the open record.
@@ -101,10 +88,13 @@ impl Outbox {
     /// Starts the next piece, if one is due and none is under way.
     #[inline]
     pub(crate) fn start_piece(&mut self) {
-        if let Some((label, left)) =
-            self.exports.due(PIECE).filter(|_| self.piece.is_none()).map(|(it, bytes)| (it, bytes.len()))
-        {
+        if let Some((label, bytes)) = self.exports.due(PIECE).filter(|_| self.piece.is_none()) {
+            let (address, left) = (bytes.as_ptr().addr(), bytes.len());
             self.exports.advance(label, left);
+            // The kernel's copy is 6% faster if the bytes keep their place within a cache line.
+            let start = self.buffer.len() + 2 * HEADER + size_of::<Label>();
+            let padding = &[0; LINE][..address.wrapping_sub(start + 1) % LINE + 1];
+            self.record(Header::new(Kind::Padding, padding.len()), padding);
             self.record(Header::new(Kind::Piece, left), label.as_bytes());
             self.piece = Some(Piece { behind: self.buffer.len(), label, left });
         }
@@ -149,13 +139,13 @@ impl Outbox {
         let bytes = payload.map_or(&FILLER[..FILLER.len().min(*left)], |payload| &payload[label.offset()..][..*left]);
         let lendable = payload.filter(|_| bytes.len() >= LEND_FROM);
         let pooled = lendable.and_then(Payload::location).filter(|location| !location.is_inherited());
-        let ring = ring.filter(|_| lendable.is_some() && self.zero_copy.0);
+        let ring = ring.filter(|_| lendable.is_some() && self.loans.zero_copy != ZeroCopy::Never);
+        let pooled = pooled.filter(|_| self.loans.splices(id));
 
         let (given, sent) = match (pooled, ring) {
             (None, None) => (first.len() + bytes.len(), socket.send_both(first, bytes)?),
             _ if !first.is_empty() => (first.len(), socket.send(first, true)?),
             (Some(location), _) => {
-                self.loans.entry(id).or_default().is_spliced = true;
                 let sent =
                     socket.send_pages(location.chunk().as_fd(), location.offset() + label.offset(), bytes.len())?;
                 counters.add(Counter::SplicedBytes, sent as u64);
@@ -163,7 +153,7 @@ impl Outbox {
             }
             (None, Some(ring)) => {
                 let (sent, is_lent) = ring.send_zero_copy(lane, id, socket, bytes);
-                self.loans.entry(id).or_default().sends += usize::from(is_lent);
+                is_lent.then(|| self.loans.on_lent(id));
                 match sent {
                     // The pages count as locked memory, and some kinds cannot be pinned at all.
                     Err(e)
@@ -188,44 +178,11 @@ impl Outbox {
 
     /// The peer is done with a payload. Returns its event, unless the kernel is not.
     pub(crate) fn retract(&mut self, peer: Peer, id: TransferId) -> Option<Event> {
-        let returned = self.exports.retract(peer, id);
-        self.hold_back(id, returned)
+        let sent = self.exports.sent(id);
+        self.loans.on_finish(id, sent, self.exports.retract(peer, id))
     }
 
-    fn hold_back(&mut self, id: TransferId, returned: Event) -> Option<Event> {
-        match self.loans.remove(&id).filter(|loan| loan.sends > 0) {
-            Some(loan) => self.loans.insert(id, Loan { returned: Some(returned), ..loan }).and(None),
-            None => Some(returned),
-        }
-    }
-
-    /// The kernel is done with one zero-copy send. Returns the event that waited for it.
-    pub(crate) fn on_released(&mut self, id: TransferId, was_copied: bool) -> Option<Event> {
-        self.zero_copy.0 &= self.zero_copy.1 || !was_copied;
-        let loan = self.loans.get_mut(&id)?;
-        loan.sends -= 1;
-        loan.returned.take().and_then(|returned| self.hold_back(id, returned))
-    }
-
-    /// Whether the kernel owes a release.
-    pub(crate) fn is_lending(&self) -> bool {
-        self.loans.values().any(|loan| loan.sends > 0)
-    }
-
-    /// Returns every payload, but for pool pages that may still be in the peer's socket.
-    pub(crate) fn abandon(&mut self, peer: Peer) -> impl Iterator<Item = Event> {
-        let mut loans = std::mem::take(&mut self.loans);
-        let held = Vec::from_iter(loans.values_mut().filter_map(|loan| loan.returned.take()));
-        let exposed =
-            std::mem::replace(&mut self.exports, Exports::new(0)).abandon(peer).map(move |event| match event {
-                Event::Returned { id, payload: Some(payload), .. }
-                    if loans.get(&id).is_some_and(|loan| loan.is_spliced) =>
-                {
-                    payload.location().inspect(|location| location.forfeit());
-                    Event::Returned { peer, id, payload: None }
-                }
-                event => event,
-            });
-        held.into_iter().chain(exposed)
+    pub(crate) fn abandon(&mut self, peer: Peer) -> Vec<Event> {
+        self.loans.abandon(peer, std::mem::replace(&mut self.exports, Exports::new(0)).abandon(peer))
     }
 }

@@ -15,6 +15,8 @@ pub(crate) enum Kind {
     Request = 2,
     /// A [`Label`] follows, and then `len` bytes.
     Piece = 3,
+    /// `len` bytes follow that mean nothing.
+    Padding = 4,
 }
 
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -34,7 +36,7 @@ impl Header {
 /// What some bytes of the socket were.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Item {
-    /// All or part of a header.
+    /// All or part of a header, or padding.
     Nothing,
     Stream,
     Request(Request),
@@ -49,6 +51,7 @@ pub(crate) enum Parser {
     /// With how many bytes are left, which is never none.
     Stream(usize),
     Piece(Label, usize),
+    Padding(usize),
 }
 
 impl Default for Parser {
@@ -62,7 +65,7 @@ impl Parser {
     #[inline]
     pub(crate) fn next(&mut self, input: &[u8]) -> Result<(usize, Item)> {
         let Self::Header(bytes, have) = self else { return Ok(self.skip(input.len())) };
-        let wanted = if *have < HEADER || bytes[0] == Kind::Stream as u8 {
+        let wanted = if *have < HEADER {
             HEADER
         } else if bytes[0] == Kind::Request as u8 {
             HEADER + size_of::<Request>()
@@ -79,6 +82,7 @@ impl Parser {
             (1, 1.., ..) => *self = Self::Stream(body),
             (2, 0, Ok(request), _) => (*self, item) = (Self::default(), Item::Request(request)),
             (3, 1.., _, Ok(label)) => *self = Self::Piece(label, body),
+            (4, 1.., ..) => *self = Self::Padding(body),
             (2, 0, ..) | (3, 1.., ..) => {}
             _ => return Err(Error::Protocol("a record is malformed")),
         }
@@ -91,12 +95,14 @@ impl Parser {
         let (left, item) = match *self {
             Self::Header(..) => return (0, Item::Nothing),
             Self::Stream(left) => (left, Item::Stream),
+            Self::Padding(left) => (left, Item::Nothing),
             Self::Piece(label, left) => (left, Item::Piece(label)),
         };
         *self = match item {
             _ if most >= left => Self::default(),
             Item::Piece(label) => Self::Piece(label.after(most), left - most),
-            _ => Self::Stream(left - most),
+            Item::Stream => Self::Stream(left - most),
+            _ => Self::Padding(left - most),
         };
         (most.min(left), item)
     }

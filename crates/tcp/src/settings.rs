@@ -21,7 +21,7 @@ pub struct Settings {
     /// Whether large ordinary buffers go by zero-copy send, where the kernel has it. By default they do, until the kernel
     /// says that it copied one after all.
     pub zero_copy: Option<bool>,
-    /// The size of each data socket's two buffers. By default the kernel tunes them.
+    /// The size of each data socket's two buffers; that for receiving holds at least two segments. By default the kernel tunes them.
     pub socket_buffer: Option<usize>,
 }
 

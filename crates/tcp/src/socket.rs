@@ -32,7 +32,9 @@ impl Socket {
             let _ = socket.set_tcp_congestion(b"reno");
         }
         if let Some(size) = buffer {
-            socket.set_send_buffer_size(size).and_then(|()| socket.set_recv_buffer_size(size))?;
+            socket.set_send_buffer_size(size)?;
+            // With a window that is smaller than a segment, each would wait for a timer.
+            socket.set_recv_buffer_size(size.max(2 * socket.tcp_mss()? as usize))?;
         }
         Ok(Self(descriptor))
     }

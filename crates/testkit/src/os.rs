@@ -78,6 +78,12 @@ pub fn shell(script: &str) {
     assert!(status.is_ok_and(|status| status.success()), "this failed: {script}");
 }
 
+/// Gives a signal the action that it has in a C program. Rust's runtime ignores SIGPIPE.
+pub fn default_action(signal: i32) {
+    // SAFETY: it installs no handler.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
+}
+
 /// Sends a signal to a helper.
 pub fn signal(process: u32, signal: i32) -> io::Result<()> {
     // SAFETY: takes no pointers.

@@ -11,7 +11,7 @@ use super::hub::Notice;
 use super::mailbox::Loan;
 use super::receiving::Next;
 use crate::link::Link;
-use crate::protocol::frame::{self, HEADER};
+use crate::protocol::frame;
 
 /// Bounds a turn, so that a flood cannot starve completions, the control sockets or the program's own loop.
 const RUNS_PER_TURN: usize = 32;
@@ -76,13 +76,13 @@ impl<L: Link> Engine<L> {
         let mut at = self.run_read;
         loop {
             let run = self.inbox.as_ref();
-            while let Some((envelope, bytes)) = frame::whole_message(&run[at..])
+            while let Some((envelope, bytes, size)) = frame::whole_message(&run[at..])
                 && let Some(connection) = self.hub.connections.get_mut(peer)
                 && connection.reads_through()
             {
-                connection.receipts.consume(frame::size(envelope.len));
+                connection.receipts.consume(size);
                 connection.limits.counters.received(envelope.class, envelope.len);
-                at += frame::size(envelope.len);
+                at += size;
                 self.run_read = at;
                 self.callbacks += 1;
                 handler.on_recv(&mut self.hub, Message::new(peer, envelope.tag, bytes, None))?;
@@ -111,7 +111,7 @@ impl<L: Link> Engine<L> {
                 Next::Handled => {}
                 Next::Offer(offer) => handler.on_offer(&mut self.hub, offer)?,
                 Next::Queued(envelope, frame) => {
-                    let bytes = &frame[HEADER..][..envelope.len];
+                    let bytes = &frame[envelope.start()..][..envelope.len];
                     handler.on_recv(&mut self.hub, Message::new(peer, envelope.tag, bytes, None))?;
                 }
                 Next::Lent(envelope, loan) => {

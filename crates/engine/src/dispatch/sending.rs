@@ -23,10 +23,10 @@ impl<L: Link> Hub<L> {
             && connection.farewell.may_send()
             && connection.credits.has_room()
             && !self.origin.is_inherited()
-            && let Some(space) = self.link.reserve(to, frame::size(len))
+            && let Some(space) = self.link.reserve(to, envelope.size())
         {
             space.write(|frame| frame::write_message(frame, envelope, fill));
-            connection.credits.spend(frame::size(len));
+            connection.credits.spend(envelope.size());
             connection.limits.counters.sent(envelope.class, Path::Inline, len);
             return Ok(());
         }
@@ -36,18 +36,16 @@ impl<L: Link> Hub<L> {
     #[cold]
     #[inline(never)]
     fn queue_small(&mut self, to: Peer, tag: u64, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
-        let class = self.class;
+        let envelope = Envelope { tag, len, class: self.class };
         if len > MAX_SEND {
             return Err(Error::TooLarge { len, limit: MAX_SEND, name: "MAX_SEND", cure: "use send_owned" });
         }
         self.admit_send(to)?;
         let connection = self.connections.get_mut(to).expect("the send was admitted");
         connection.backlog.borrow_from(&mut self.spare_backlogs);
-        connection
-            .backlog
-            .push(frame::size(len), |frame| frame::write_message(frame, Envelope { tag, len, class }, fill));
-        connection.credits.spend(frame::size(len));
-        connection.limits.counters.sent(class, Path::Copied, len);
+        connection.backlog.push(envelope.size(), |frame| frame::write_message(frame, envelope, fill));
+        connection.credits.spend(envelope.size());
+        connection.limits.counters.sent(envelope.class, Path::Copied, len);
         self.wait_on_link(to);
         Ok(())
     }

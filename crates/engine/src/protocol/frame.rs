@@ -1,4 +1,6 @@
-//! The frames that the engine writes to a link's stream: a 16-byte header, and a body padded to 8 bytes.
+//! The frames that the engine writes to a link's stream: a header, and a body padded to 8 bytes.
+//!
+//! A header has two words. That of a message whose tag fits 40 bits has only the first, with the tag in it.
 
 use nearwire_core::stats::Path;
 use nearwire_core::{Class, MAX_SEND};
@@ -12,10 +14,13 @@ use crate::link::{Ticket, TransferId};
 pub(crate) const HEADER: usize = size_of::<Header>();
 pub(crate) const OFFER: usize = size_of::<OfferFrame>();
 
-/// The bytes that a frame takes in the stream, if its body has `len`.
+pub(crate) const LEAD: usize = size_of::<Lead>();
+/// The most bytes that a frame takes in the stream.
+pub(crate) const LONGEST: usize = HEADER + MAX_SEND;
+
 #[inline]
-pub(crate) const fn size(len: usize) -> usize {
-    (HEADER + len + 7) & !7
+const fn padded(len: usize) -> usize {
+    (len + 7) & !7
 }
 
 mod kind {
@@ -29,13 +34,18 @@ mod kind {
     pub(super) const REVOKE: u8 = 8;
     pub(super) const UNREAD: u8 = 9;
     pub(super) const CONFIRM: u8 = 10;
+    pub(super) const BRIEF: u8 = 11;
 }
+
+/// From the bottom: the body's length (16 bits), the kind (4), a class or an outcome (4), and a brief message's tag (40).
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(transparent)]
+pub(crate) struct Lead(U64);
 
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub(crate) struct Header {
-    /// From the bottom: the body's length (32 bits), the kind (8), and a class or an outcome (8).
-    lead: U64,
+    lead: Lead,
     /// A tag, a position or a transfer's id.
     word: U64,
 }
@@ -54,6 +64,25 @@ pub(crate) struct Envelope {
     pub(crate) tag: u64,
     pub(crate) len: usize,
     pub(crate) class: Class,
+}
+
+impl Envelope {
+    #[inline]
+    fn is_brief(self) -> bool {
+        self.tag >> 40 == 0
+    }
+
+    /// Where in its frame the message starts.
+    #[inline]
+    pub(crate) fn start(self) -> usize {
+        if self.is_brief() { LEAD } else { HEADER }
+    }
+
+    /// The bytes that its frame takes in the stream.
+    #[inline]
+    pub(crate) fn size(self) -> usize {
+        self.start() + padded(self.len)
+    }
 }
 
 /// A frame, less the bytes of its message. All but signals take effect in order, and so wait while a peer is paused.
@@ -107,39 +136,45 @@ impl Outcome {
     ];
 }
 
+impl Lead {
+    #[inline]
+    const fn new(kind: u8, detail: u8, len: usize, tag: u64) -> Self {
+        Self(U64::new(len as u64 | (kind as u64) << 16 | (detail as u64) << 20 | tag << 24))
+    }
+
+    #[inline]
+    fn len(self) -> usize {
+        usize::from(self.0.get() as u16)
+    }
+
+    #[inline]
+    fn kind(self) -> u8 {
+        (self.0.get() >> 16) as u8 & 15
+    }
+
+    #[inline]
+    fn detail(self) -> u8 {
+        (self.0.get() >> 20) as u8 & 15
+    }
+
+    /// The size of the whole frame.
+    pub(crate) fn frame_size(self) -> Result<usize, Violation> {
+        let start = if self.kind() == kind::BRIEF { LEAD } else { HEADER };
+        if self.len() > MAX_SEND { Err(Violation("a frame is too long")) } else { Ok(start + padded(self.len())) }
+    }
+
+    #[inline]
+    fn envelope(self, tag: u64, len: usize) -> Envelope {
+        Envelope { tag, len, class: if self.detail() == 0 { Class::PointToPoint } else { Class::Collective } }
+    }
+}
+
 impl Header {
     pub(crate) const CLOSE: Self = Self::new(kind::CLOSE, 0, 0, 0);
 
     #[inline]
     const fn new(kind: u8, detail: u8, word: u64, len: usize) -> Self {
-        Self { lead: U64::new(len as u64 | (kind as u64) << 32 | (detail as u64) << 40), word: U64::new(word) }
-    }
-
-    #[inline]
-    fn len(&self) -> usize {
-        self.lead.get() as u32 as usize
-    }
-
-    #[inline]
-    fn kind(&self) -> u8 {
-        (self.lead.get() >> 32) as u8
-    }
-
-    #[inline]
-    fn detail(&self) -> u8 {
-        (self.lead.get() >> 40) as u8
-    }
-
-    /// The size of the whole frame.
-    pub(crate) fn frame_size(&self) -> Result<usize, Violation> {
-        let len = self.len();
-        if len > MAX_SEND { Err(Violation("a frame is too long")) } else { Ok(size(len)) }
-    }
-
-    #[inline]
-    fn envelope(&self, len: usize) -> Envelope {
-        let class = if self.detail() == 0 { Class::PointToPoint } else { Class::Collective };
-        Envelope { tag: self.word.get(), len, class }
+        Self { lead: Lead::new(kind, detail, len, 0), word: U64::new(word) }
     }
 }
 
@@ -166,43 +201,57 @@ impl OfferFrame {
     }
 }
 
-/// Writes a message into `frame`, which has the message's [`size`].
-#[inline]
+/// Writes a message into `frame`, which has its [size](Envelope::size).
+#[inline(always)]
 pub(crate) fn write_message(frame: &mut [u8], envelope: Envelope, fill: impl FnOnce(&mut [u8])) {
-    let (header, body) = frame.split_at_mut(HEADER);
-    header.copy_from_slice(Header::new(kind::MESSAGE, envelope.class as u8, envelope.tag, envelope.len).as_bytes());
-    fill(&mut body[..envelope.len]);
+    let Envelope { tag, len, class } = envelope;
+    if envelope.is_brief() {
+        frame[..LEAD].copy_from_slice(Lead::new(kind::BRIEF, class as u8, len, tag).as_bytes());
+    } else {
+        frame[..HEADER].copy_from_slice(Header::new(kind::MESSAGE, class as u8, tag, len).as_bytes());
+    }
+    fill(&mut frame[envelope.start()..][..len]);
 }
 
-/// The message at the start of `bytes`, if that is what is there and all of it is.
+/// The message at the start of `bytes` and its frame's size, if that is what is there and all of it is.
 ///
 /// The header is read once, so a peer that changes it meanwhile gains nothing.
-#[inline]
-pub(crate) fn whole_message(bytes: &[u8]) -> Option<(Envelope, &[u8])> {
-    let (header, body) = Header::read_from_prefix(bytes).ok()?;
-    let len = header.len();
-    (header.kind() == kind::MESSAGE && len <= MAX_SEND && size(len) <= bytes.len())
-        .then(|| (header.envelope(len), &body[..len]))
+#[inline(always)]
+pub(crate) fn whole_message(bytes: &[u8]) -> Option<(Envelope, &[u8], usize)> {
+    let (lead, rest) = Lead::read_from_prefix(bytes).ok()?;
+    let (envelope, body) = match lead.kind() {
+        kind::BRIEF => (lead.envelope(lead.0.get() >> 24, lead.len()), rest),
+        kind::MESSAGE => {
+            let (tag, body) = U64::read_from_prefix(rest).ok()?;
+            (Some(lead.envelope(tag.get(), lead.len())).filter(|envelope| !envelope.is_brief())?, body)
+        }
+        _ => return None,
+    };
+    let len = envelope.len;
+    (len <= MAX_SEND && padded(len) <= body.len())
+        .then(|| (envelope, &body[..len], bytes.len() - body.len() + padded(len)))
 }
 
 impl Frame {
     /// Reads the frame that starts `bytes`, and is all there.
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Violation> {
         const MALFORMED: Violation = Violation("a frame is malformed");
-        let (header, _) = Header::read_from_prefix(bytes).map_err(|_| MALFORMED)?;
-        let (len, word) = (header.len(), header.word.get());
-        let signal = match (header.kind(), len) {
-            (kind::MESSAGE, _) => return Ok(Self::Message(header.envelope(len))),
-            (kind::OFFER, _) if size(len) == OFFER => {
+        if let Some((envelope, ..)) = whole_message(bytes) {
+            return Ok(Self::Message(envelope));
+        }
+        let (Header { lead, word }, _) = Header::read_from_prefix(bytes).map_err(|_| MALFORMED)?;
+        let word = word.get();
+        let signal = match (lead.kind(), lead.len()) {
+            (kind::OFFER, len) if HEADER + len == OFFER => {
                 let (offer, _) = OfferFrame::read_from_prefix(bytes).map_err(|_| MALFORMED)?;
                 let len = isize::try_from(offer.len.get()).ok().filter(|&len| len > 0).ok_or(MALFORMED)?;
-                return Ok(Self::Offer(header.envelope(len as usize), Ticket(offer.ticket.map(U64::get))));
+                return Ok(Self::Offer(lead.envelope(word, len as usize), Ticket(offer.ticket.map(U64::get))));
             }
             (kind::CLOSE, 0) => return Ok(Self::Close),
             (kind::CREDIT, 0) => Signal::Credit(Position(word)),
             (kind::ASK, 0) => Signal::Ask(Position(word)),
             (kind::FINISH, 0) => {
-                Signal::Finish(TransferId(word), *Outcome::ALL.get(usize::from(header.detail())).ok_or(MALFORMED)?)
+                Signal::Finish(TransferId(word), *Outcome::ALL.get(usize::from(lead.detail())).ok_or(MALFORMED)?)
             }
             (kind::RELEASE, 0) => Signal::Release(TransferId(word)),
             (kind::REVOKE, 0) => Signal::Revoke(TransferId(word)),
@@ -216,7 +265,7 @@ impl Frame {
     /// The bytes that it takes in the stream.
     pub(crate) fn size(&self) -> usize {
         match self {
-            Self::Message(envelope) => size(envelope.len),
+            Self::Message(envelope) => envelope.size(),
             Self::Offer(..) => OFFER,
             Self::Close | Self::Signal(_) => HEADER,
         }

@@ -1,11 +1,10 @@
 //! Frames that cannot be handled where the link put them: split ones, and those that must wait their turn.
 
 use bytes::BytesMut;
-use nearwire_core::MAX_SEND;
 use zerocopy::FromBytes;
 
 use super::Violation;
-use super::frame::{self, Frame, HEADER, Header};
+use super::frame::{Frame, HEADER, LEAD, LONGEST, Lead};
 
 /// Whole frames that wait, followed by the start of the next.
 #[derive(Debug)]
@@ -20,7 +19,7 @@ pub(crate) struct Queue {
 impl Queue {
     /// A queue for a sender that may be `window` bytes ahead, plus one message and its close.
     pub(crate) fn new(window: usize) -> Self {
-        Self { bytes: BytesMut::new(), whole: 0, has_memory: false, limit: window + frame::size(MAX_SEND) + HEADER }
+        Self { bytes: BytesMut::new(), whole: 0, has_memory: false, limit: window + LONGEST + HEADER }
     }
 
     #[inline]
@@ -31,9 +30,9 @@ impl Queue {
     /// Takes bytes off `input` up to the end of one frame, and returns the frame if that end was reached.
     /// A signal is only returned. Any other frame also joins the queue.
     pub(crate) fn gather(&mut self, input: &mut &[u8]) -> Result<Option<Frame>, Violation> {
-        self.fill_to(HEADER, input);
-        let Ok((header, _)) = Header::read_from_prefix(&self.bytes[self.whole..]) else { return Ok(None) };
-        if !self.fill_to(header.frame_size()?, input) {
+        self.fill_to(LEAD, input);
+        let Ok((lead, _)) = Lead::read_from_prefix(&self.bytes[self.whole..]) else { return Ok(None) };
+        if !self.fill_to(lead.frame_size()?, input) {
             return Ok(None);
         }
         let frame = Frame::parse(&self.bytes[self.whole..])?;

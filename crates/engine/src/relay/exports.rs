@@ -9,7 +9,7 @@ use super::{Label, Request};
 use crate::link::{Event, TransferId};
 
 /// Short messages are all head, and this many heads' worth of them may be on their way.
-const HEADS_AHEAD: usize = 4;
+const HEADS_AHEAD: usize = 2;
 /// After misses, up to this many transfers in a row wait for their pulls.
 const MAX_CAUTION: usize = 256;
 
@@ -63,6 +63,11 @@ impl<Guard> Exports<Guard> {
     /// An exposed payload.
     pub fn get(&self, id: TransferId) -> Option<&Payload> {
         self.exposed.get(&id).map(|export| &export.payload)
+    }
+
+    /// How much of a transfer has gone.
+    pub fn sent(&self, id: TransferId) -> usize {
+        self.exposed.get(&id).map_or(0, |export| export.sent)
     }
 
     /// For [`Link::retract`](crate::Link::retract).

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use nearwire_core::stats::Path;
 use nearwire_core::{Counter, PayloadMut, Peer};
+use nearwire_engine::Chooser;
 use nearwire_engine::link::{Event, Source, TransferId};
 
 use super::Whereabouts;
-use super::chooser::{Chooser, Route};
 use super::cross::AddressSpace;
 use crate::chunks::{Chunks, View};
 use crate::note::{Leg, Note};
@@ -25,6 +25,14 @@ const SHARED_FROM: usize = 64 << 10;
 /// When a relay has been silent this long the sender is busy elsewhere, and the receiver takes bites off the far end.
 const RELAY_GRACE: Duration = Duration::from_micros(8);
 const BITE: usize = 128 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Route {
+    /// Two copies at once, through the ring: fast between cores that share a cache.
+    Relay,
+    /// One copy, by the kernel.
+    Cross,
+}
 
 struct Fetch {
     source: Source,
@@ -55,12 +63,13 @@ pub(crate) struct Imports {
     serial: u64,
     /// Absent once reading it has failed.
     space: Option<AddressSpace>,
-    choosers: [Chooser; 2],
+    choosers: [Chooser<Route>; 2],
 }
 
 impl Imports {
     pub(crate) fn new(peer: Peer, space: Option<AddressSpace>) -> Self {
-        Self { peer, queue: VecDeque::new(), awaited: None, serial: 0, space, choosers: Default::default() }
+        let choosers = [(); 2].map(|()| Chooser::new([Route::Relay, Route::Cross]));
+        Self { peer, queue: VecDeque::new(), awaited: None, serial: 0, space, choosers }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -161,7 +170,7 @@ impl Imports {
         false
     }
 
-    fn chooser(&mut self, len: usize) -> &mut Chooser {
+    fn chooser(&mut self, len: usize) -> &mut Chooser<Route> {
         &mut self.choosers[usize::from(len < SHORT_LEG)]
     }
 

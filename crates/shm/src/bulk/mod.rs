@@ -7,7 +7,6 @@
 //! | pool | ordinary | one copy |
 //! | ordinary | any | a pipeline through the ring, or cross-memory attach: whichever has been faster |
 
-mod chooser;
 pub(crate) mod cross;
 mod exports;
 mod imports;

@@ -14,7 +14,7 @@ use nearwire_core::{Error, Result};
 pub(super) const GROUP: u16 = 0;
 /// Enough for hundreds of peers to be heard between two looks. A page that is never filled is never there.
 const COUNT: usize = 512;
-const SIZE: usize = 8 << 10;
+const SIZE: usize = 4 << 10;
 /// The ring comes first, and fills whole pages of any size.
 const RING: usize = 64 << 10;
 

@@ -19,6 +19,7 @@ use rustc_hash::FxHashMap;
 use crate::Settings;
 use crate::driver::{Bulletin, Driver};
 use crate::lane::{Lane, Reader};
+use crate::loans::{Loans, ZeroCopy};
 use crate::outbox::{GATHERED, Outbox};
 use crate::socket::Socket;
 
@@ -115,12 +116,16 @@ impl TcpLink {
         };
         let socket = Socket::adopt(descriptor, half != Half::Remote, self.settings.socket_buffer)?;
         self.driver.add(peer.index(), &socket)?;
-        // Within a host the kernel always copies.
-        let wanted = self.settings.zero_copy.unwrap_or(half == Half::Remote);
-        let zero_copy = wanted && self.driver.ring().is_some_and(|ring| ring.has_zero_copy());
+        let zero_copy = match self.settings.zero_copy {
+            _ if !self.driver.ring().is_some_and(|ring| ring.has_zero_copy()) => ZeroCopy::Never,
+            Some(true) => ZeroCopy::Always,
+            // Within a host the kernel always copies.
+            None if half == Half::Remote => ZeroCopy::UntilCopied,
+            _ => ZeroCopy::Never,
+        };
         self.lanes.resize_with(self.lanes.len().max(peer.index() + 1), || None);
         self.lanes[peer.index()] =
-            Some(Lane::new(peer, socket, Outbox::new(zero_copy, self.settings.zero_copy.is_some())));
+            Some(Lane::new(peer, socket, Outbox::new(Loans::new(zero_copy, half != Half::Remote))));
         self.make_ready(peer.index());
         Ok(())
     }
@@ -149,7 +154,7 @@ impl TcpLink {
                 continue;
             }
             self.lane(index).socket = None;
-            if let Some(lane) = self.lanes[index].take_if(|lane| !lane.outbox.is_lending()) {
+            if let Some(lane) = self.lanes[index].take_if(|lane| !lane.outbox.loans.is_lending()) {
                 self.closing.swap_remove(at);
                 lane.abandon(&mut self.events);
             }
@@ -296,7 +301,7 @@ impl Link for TcpLink {
 impl Drop for TcpLink {
     fn drop(&mut self) {
         for lane in self.lanes.iter_mut().flatten() {
-            let (is_lending, returned) = (lane.outbox.is_lending(), Vec::from_iter(lane.outbox.abandon(lane.peer)));
+            let (is_lending, returned) = (lane.outbox.loans.is_lending(), lane.outbox.abandon(lane.peer));
             if is_lending { std::mem::forget(returned) } else { self.events.extend(returned) }
         }
     }

@@ -147,7 +147,7 @@ impl TcpLink {
                     self.take_over(index);
                 }
             }
-            News::Released(id, was_copied) => self.events.extend(lane.outbox.on_released(id, was_copied)),
+            News::Released(id, was_copied) => self.events.extend(lane.outbox.loans.on_released(id, was_copied)),
             _ if lane.is_closing => {}
             News::Stopped(Some(error)) => self.on_end(index, &error),
             News::Stopped(None) => self.make_ready(index),
@@ -220,7 +220,7 @@ impl TcpLink {
             &mut inbox.own[..if is_bulky { READ.min(known + LOOK_AHEAD) } else { READ }]
         });
         let is_worth_trying =
-            !is_bulky || self.spotlight.in_vain < 2 || self.spotlight.lane != Some(index) || socket.is_readable();
+            !is_bulky || self.spotlight.in_vain == 0 || self.spotlight.lane != Some(index) || socket.is_readable();
         self.counters.add(Counter::SystemCalls, 1);
         let (wanted, has_hung_up) = (room.len(), *has_hung_up);
         let len = match if is_worth_trying { socket.receive(room) } else { Err(io::ErrorKind::WouldBlock.into()) } {
