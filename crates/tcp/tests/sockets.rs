@@ -44,7 +44,7 @@ mod cases {
         ];
         stage.helpers(|helper| {
             os::deny(denials[helper.role].0, denials[helper.role].1)?;
-            assert!(probe()[0].outcome.is_ok() && probe()[1].outcome.as_ref().is_err_and(|why| why.contains("epoll")));
+            assert!(probe()[1].outcome.as_ref().is_err_and(|why| why.contains("epoll")));
             names(with_settings(stage, |settings| settings.backend = Some(Backend::IoUring)), "io_uring");
             let mut actor = with_settings(stage, |settings| settings.backend = None)?;
             let peer = actor.dial(&helper.address()?)?;

@@ -35,7 +35,9 @@ impl<E: Endpoint> Session<E> {
         self.say(&format!("check {} {} {}", plan.duration.as_micros(), plan.max_bytes, plan.seed))?;
         self.listen_with(&mut traffic)?;
         run(self, &mut traffic, plan)?;
-        self.ask("done")?;
+        self.say("done")?;
+        // A message whose sender revoked it too late may still come.
+        self.listen_with(&mut traffic)?;
         Ok(traffic.tally())
     }
 }
@@ -45,8 +47,9 @@ pub(crate) fn follow<E: Endpoint>(session: &mut Session<E>, request: &str) -> Re
     let &[microseconds, max_bytes, seed] = &numbers[..] else { return Err(unexpected(request)) };
     let plan = Plan { duration: Duration::from_micros(microseconds), max_bytes: max_bytes as usize, seed };
     session.say("ready")?;
-    run(session, &mut Traffic::new(session.peer, 1, plan.max_bytes, seed), plan)?;
-    session.hear()?;
+    let mut traffic = Traffic::new(session.peer, 1, plan.max_bytes, seed);
+    run(session, &mut traffic, plan)?;
+    session.listen_with(&mut traffic)?;
     session.say("done")
 }
 

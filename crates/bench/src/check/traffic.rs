@@ -117,7 +117,8 @@ impl Traffic {
     /// Whether both ends have sent everything, and all of it is accounted for here.
     pub fn is_over(&self) -> bool {
         let sent_all = self.stage == Stage::Ended && self.open.is_empty() && self.flushes.is_empty();
-        sent_all && self.peer_ended && self.landing.is_empty() && !self.has_chores()
+        let has_all = self.landing.is_empty() && self.delivering.iter().all(|&tag| self.incoming.get(tag).revoked);
+        sent_all && self.peer_ended && has_all && !self.has_chores()
     }
 
     fn has_chores(&self) -> bool {
