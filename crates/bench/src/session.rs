@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nearwire_core::{Address, Done, Endpoint, Error, Handler, Message, Offer, Operations};
 use nearwire_core::{Payload, PayloadMut, Peer, Result, Token, from_fn};
@@ -14,6 +14,7 @@ use crate::{check, msg_comm};
 const TALK: u64 = u64::MAX;
 const HELLO: &str = "hello";
 const FAILED: &str = "failed: ";
+const GREETING: Duration = Duration::from_secs(20);
 const LEAVING: Duration = Duration::from_secs(10);
 
 /// One end of a connection on which benchmarks run.
@@ -31,7 +32,15 @@ impl<E: Endpoint> Session<E> {
     pub fn lead(mut endpoint: E, address: &Address) -> Result<Self> {
         let peer = endpoint.connect(address)?;
         let mut session = Self { endpoint, peer, heard: VecDeque::new(), rig: None };
-        session.ask(HELLO)?;
+        session.say(HELLO)?;
+        let start = Instant::now();
+        while session.heard.is_empty() && start.elapsed() < GREETING {
+            session.wait(&mut from_fn(|_, _| Err(unexpected("a stray message"))), Some(GREETING / 10))?;
+        }
+        if session.heard.pop_front().is_none_or(|answer| answer != "ready") {
+            session.endpoint.abort(peer);
+            return Err(Error::other(format!("{address} does not answer as `nearwire bench serve` does")));
+        }
         Ok(session)
     }
 
@@ -40,11 +49,14 @@ impl<E: Endpoint> Session<E> {
         Self::await_leader(endpoint)?.obey_and_confess()
     }
 
-    /// Follows one leader after another, and tells `ended` how each went. Any that calls meanwhile is turned away.
-    pub fn serve(mut endpoint: E, mut ended: impl FnMut(Result<()>)) -> Result<Infallible> {
+    /// Follows one leader after another, and tells `report` of each: when it comes, and then how it went. Any that calls meanwhile is turned away.
+    pub fn serve(mut endpoint: E, mut report: impl FnMut(&Address, Option<Result<()>>)) -> Result<Infallible> {
         loop {
             let mut session = Self::await_leader(endpoint)?;
-            ended(session.obey_and_confess());
+            if let Some(leader) = session.endpoint.peer(session.peer) {
+                report(&leader.address, None);
+                report(&leader.address, Some(session.obey_and_confess()));
+            }
             session.endpoint.close(session.peer);
             endpoint = session.endpoint;
         }

@@ -94,8 +94,9 @@ fn serve(target: &Target, mut config: Config, out: &mut dyn Write) -> Result<()>
     config.interface.clone_from(&target.interface);
     let endpoint = nearwire::open(&config)?;
     writeln!(out, "listening at {}", endpoint.address())?;
-    match Session::serve(endpoint, |outcome| match outcome {
-        Ok(()) => eprintln!("nearwire: a client has finished"),
-        Err(error) => eprintln!("nearwire: a client's run failed: {error}"),
+    match Session::serve(endpoint, |client, outcome| match outcome {
+        None => eprintln!("nearwire: serving {client}"),
+        Some(Ok(())) => eprintln!("nearwire: {client} has finished"),
+        Some(Err(error)) => eprintln!("nearwire: the run of {client} failed: {error}"),
     })? {}
 }

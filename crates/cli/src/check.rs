@@ -35,9 +35,9 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let seed = arguments.seed.unwrap_or_else(|| fastrand::u32(..).into());
     let plan = Plan { duration: arguments.seconds, max_bytes: arguments.max_bytes, seed };
     for transport in arguments.target.transports()? {
-        let tally = arguments.target.with_session(transport, |session| session.check(plan));
-        let Tally { sent, verified, verified_bytes, stopped, flushes } =
-            tally.with_context(|| format!("{transport} FAILED with --seed {seed}"))?;
+        let blame = |error| nearwire::Error::other(format!("FAILED with --seed {seed}: {error}"));
+        let tally = arguments.target.with_session(transport, |session| session.check(plan).map_err(blame));
+        let Tally { sent, verified, verified_bytes, stopped, flushes } = tally.context(transport)?;
         writeln!(
             out,
             "{transport} ok with --seed {seed}: out, {sent} messages ({stopped} declined or cancelled on purpose) and \

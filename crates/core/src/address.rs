@@ -210,7 +210,9 @@ pub(crate) fn split_url(text: &str, lookup: Lookup) -> Result<(Option<String>, P
 }
 
 fn no_scheme(text: &str) -> Error {
-    Error::invalid(format_args!("bad address {text:?}: it must start with a transport and ://, as shm://ticks does"))
+    Error::invalid(format_args!(
+        "bad address {text:?}: it must start with a transport and ://, as shm://ticks and tcp://10.0.0.1:7000 do"
+    ))
 }
 
 impl FromStr for Address {

@@ -49,7 +49,8 @@ impl fmt::Debug for Peer {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct PeerInfo {
-    /// The address that was dialled, or the one that the peer gave when it dialled.
+    /// The address that was dialled, or the one that the peer gave when it dialled. If that does not lead to the peer
+    /// from here, as its loopback address would not, it is the one that the peer called from.
     pub address: Address,
     /// The transport that carries the connection.
     pub transport: Transport,

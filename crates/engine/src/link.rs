@@ -74,6 +74,9 @@ pub trait Link {
     /// The peer has let go of the connection. [`Event::Ended`] follows what it had drained.
     fn hang_up(&mut self, peer: Peer);
 
+    /// After [`Event::Silent`]: the peer has answered on the control socket, and so has made progress since.
+    fn on_awake(&mut self, _peer: Peer) {}
+
     /// Ends a connection in bounded time, with no help from the peer. Each open transfer gets its event, and then
     /// [`Event::Gone`] follows.
     fn disconnect(&mut self, peer: Peer);
@@ -203,6 +206,9 @@ pub enum Event {
     },
     /// After `hang_up`: nothing more will arrive.
     Ended(Peer),
+    /// The medium has been silent, perhaps because the peer is busy. [`Link::on_awake`] follows when it makes progress.
+    /// Do not report it again before that.
+    Silent(Peer),
     /// The connection cannot go on. The engine disconnects it.
     Failed(Peer, Error),
     /// After `disconnect`: the link has forgotten the peer.

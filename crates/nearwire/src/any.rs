@@ -20,6 +20,8 @@ pub(crate) enum Kind {
     Verbs(nearwire_verbs::VerbsEndpoint),
     #[cfg(feature = "tcp")]
     Tcp(nearwire_tcp::TcpEndpoint),
+    #[cfg(feature = "udp")]
+    Udp(nearwire_udp::UdpEndpoint),
 }
 
 macro_rules! with_inner {
@@ -31,6 +33,8 @@ macro_rules! with_inner {
             AnyEndpoint(Kind::Verbs($inner)) => $call,
             #[cfg(feature = "tcp")]
             AnyEndpoint(Kind::Tcp($inner)) => $call,
+            #[cfg(feature = "udp")]
+            AnyEndpoint(Kind::Udp($inner)) => $call,
         }
     };
 }

@@ -24,8 +24,8 @@
 
 #![forbid(unsafe_code)]
 
-#[cfg(not(any(feature = "shm", feature = "tcp", feature = "verbs")))]
-compile_error!("enable at least one transport feature: shm, tcp or verbs");
+#[cfg(not(any(feature = "shm", feature = "tcp", feature = "udp", feature = "verbs")))]
+compile_error!("enable at least one transport feature: shm, tcp, udp or verbs");
 
 mod any;
 
@@ -58,6 +58,12 @@ const ENTRIES: &[Entry] = &[
         open: |config| nearwire_tcp::open(config).map(Kind::Tcp),
         probe: nearwire_tcp::probe,
     },
+    #[cfg(feature = "udp")]
+    Entry {
+        transport: Transport::UDP,
+        open: |config| nearwire_udp::open(config).map(Kind::Udp),
+        probe: nearwire_udp::probe,
+    },
 ];
 
 /// The transports in this build, the fastest first.
@@ -70,7 +76,8 @@ pub fn transport(name: &str) -> Result<Transport> {
     entry(&Config::transport(name)).map(|entry| entry.transport)
 }
 
-/// Opens an endpoint on the transport that `config` names, or else on the fastest that can listen at its place.
+/// Opens an endpoint on the transport that `config` names. If it names none, that is shared memory, or TCP for a host
+/// and a port: the same on every host, so that both ends agree.
 pub fn open(config: &Config) -> Result<AnyEndpoint> {
     (entry(config)?.open)(config).map(AnyEndpoint)
 }
@@ -83,7 +90,8 @@ pub fn probe(transport: Transport) -> Result<Vec<Probe>> {
 fn entry(config: &Config) -> Result<&'static Entry> {
     let mut allowed = ENTRIES.iter().filter(|entry| config.allows(entry.transport));
     let fits = |entry: &&Entry| config.place.iter().all(|place| entry.transport.accepts(place).is_ok());
-    allowed.clone().find(fits).or(allowed.next()).ok_or_else(|| {
+    let is_plain = |entry: &&Entry| [Transport::SHM, Transport::TCP].contains(&entry.transport);
+    allowed.clone().filter(fits).min_by_key(|entry| !is_plain(entry)).or(allowed.next()).ok_or_else(|| {
         let name = config.transport.as_deref().unwrap_or_default();
         let known = Vec::from_iter(transports().map(Transport::name)).join(", ");
         let cure = if config.allows(Transport::VERBS) { "; build with `--features verbs`" } else { "" };

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use nearwire_core::{Error, Peer};
 use nearwire_engine::link::Event;
 use nearwire_engine::relay::Imports;
+use nearwire_engine::relay::record::Parser;
 
 use crate::outbox::Outbox;
-use crate::record::Parser;
 use crate::socket::Socket;
 
 /// When a data socket breaks, the control socket usually follows with the reason. This is how long it has.

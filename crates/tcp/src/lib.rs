@@ -33,7 +33,6 @@ mod link;
 mod loans;
 mod outbox;
 mod probe;
-mod record;
 mod settings;
 mod socket;
 

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use nearwire_core::Peer;
+use nearwire_core::pool::Location;
 use nearwire_engine::Chooser;
 use nearwire_engine::link::{Event, TransferId};
 use rustc_hash::FxHashMap;
@@ -93,17 +94,21 @@ impl Loans {
         self.loans.values().any(|loan| loan.sends > 0)
     }
 
-    /// The events of all payloads, given those that are still exposed. Pages that may be in the peer's socket are given up.
+    /// The events of all payloads, given those that are still exposed. Pages that a socket may still have are given up.
     pub(crate) fn abandon(&mut self, peer: Peer, exposed: impl Iterator<Item = Event>) -> Vec<Event> {
-        let mut events = Vec::from_iter(self.loans.values_mut().filter_map(|loan| loan.returned.take()));
-        let is_spliced = |id| matches!(self.loans.get(&id), Some(Loan { splice: Some((true, _)), .. }));
-        events.extend(exposed.map(|event| match event {
-            Event::Returned { id, payload: Some(payload), .. } if is_spliced(id) => {
-                payload.location().inspect(|location| location.forfeit());
+        let held = Vec::from_iter(self.loans.values_mut().filter_map(|loan| loan.returned.take()));
+        let is_lent =
+            |id| self.loans.get(&id).is_some_and(|loan| loan.sends > 0 || matches!(loan.splice, Some((true, _))));
+        let give_up = |event| match event {
+            Event::Returned { id, payload: Some(payload), .. } if is_lent(id) => {
+                // Ordinary memory is still lent only if the ring has failed, or a panic has cut a drop short.
+                if payload.location().map(Location::forfeit).is_none() {
+                    std::mem::forget(payload);
+                }
                 Event::Returned { peer, id, payload: None }
             }
             event => event,
-        }));
-        events
+        };
+        held.into_iter().chain(exposed).map(give_up).collect()
     }
 }

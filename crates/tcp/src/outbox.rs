@@ -5,13 +5,12 @@ use std::os::fd::AsFd;
 
 use nearwire_core::stats::Counters;
 use nearwire_core::{Counter, Payload, Peer};
-use nearwire_engine::link::{Backlog, Event, TransferId};
-use nearwire_engine::relay::{Exports, Label, Request};
-use zerocopy::IntoBytes;
+use nearwire_engine::link::{Event, TransferId};
+use nearwire_engine::relay::record::Writer;
+use nearwire_engine::relay::{Exports, Label};
 
 use crate::driver::Ring;
 use crate::loans::{Loans, ZeroCopy};
-use crate::record::{HEADER, Header, Kind};
 use crate::socket::Socket;
 
 /// Gathering more would only keep the kernel waiting.
@@ -19,7 +18,6 @@ pub(crate) const GATHERED: usize = 64 << 10;
 /// The longest piece, behind which small messages may have to wait, and the most of a message that is sent unasked.
 /// Each further call for a mebibyte costs a few percent.
 const PIECE: usize = 1 << 20;
-const LINE: usize = 64;
 /// From here, lending a socket pages costs less than copying them.
 const LEND_FROM: usize = 32 << 10;
 
@@ -32,9 +30,7 @@ struct Piece {
 }
 
 pub(crate) struct Outbox {
-    pub(crate) buffer: Backlog,
-    /// The length of the stream record at the end of the buffer, while it can grow. Otherwise zero.
-    open: usize,
+    pub(crate) writer: Writer,
     piece: Option<Piece>,
     pub(crate) exports: Exports,
     pub(crate) loans: Loans,
@@ -42,39 +38,7 @@ pub(crate) struct Outbox {
 
 impl Outbox {
     pub(crate) fn new(loans: Loans) -> Self {
-        Self { buffer: Backlog::default(), open: 0, piece: None, exports: Exports::new(PIECE), loans }
-    }
-
-    /// Whether `len` more bytes fit the open record.
-    #[inline]
-    pub(crate) fn fits(&self, len: usize) -> bool {
-        self.open > 0 && self.buffer.len() + len <= GATHERED
-    }
-
-    #[inline]
-    pub(crate) fn write(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) {
-        let header = if self.open == 0 { HEADER } else { 0 };
-        self.buffer.push(header + len, |bytes| fill(&mut bytes[header..]));
-        self.open += len;
-    }
-
-    /// Gives the open record its header.
-    #[inline]
-    pub(crate) fn seal(&mut self) {
-        if self.open > 0 {
-            let (len, bytes) = (std::mem::take(&mut self.open), self.buffer.bytes_mut());
-            let at = bytes.len() - len - HEADER;
-            bytes[at..at + HEADER].copy_from_slice(Header::new(Kind::Stream, len).as_bytes());
-        }
-    }
-
-    pub(crate) fn request(&mut self, request: Request) {
-        self.record(Header::new(Kind::Request, 0), request.as_bytes());
-    }
-
-    fn record(&mut self, header: Header, rest: &[u8]) {
-        self.seal();
-        [header.as_bytes(), rest].iter().for_each(|part| self.buffer.push(part.len(), |to| to.copy_from_slice(part)));
+        Self { writer: Writer::default(), piece: None, exports: Exports::new(PIECE), loans }
     }
 
     pub(crate) fn has_piece(&self) -> bool {
@@ -82,7 +46,7 @@ impl Outbox {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.buffer.is_empty() && self.piece.is_none()
+        self.writer.buffer.is_empty() && self.piece.is_none()
     }
 
     /// Starts the next piece, if one is due and none is under way.
@@ -92,11 +56,9 @@ impl Outbox {
             let (address, left) = (bytes.as_ptr().addr(), bytes.len());
             self.exports.advance(label, left);
             // The kernel's copy is 6% faster if the bytes keep their place within a cache line.
-            let start = self.buffer.len() + 2 * HEADER + size_of::<Label>();
-            let padding = &[0; LINE][..address.wrapping_sub(start + 1) % LINE + 1];
-            self.record(Header::new(Kind::Padding, padding.len()), padding);
-            self.record(Header::new(Kind::Piece, left), label.as_bytes());
-            self.piece = Some(Piece { behind: self.buffer.len(), label, left });
+            self.writer.align_piece(address);
+            self.writer.start_piece(label, left);
+            self.piece = Some(Piece { behind: self.writer.buffer.len(), label, left });
         }
     }
 
@@ -109,11 +71,11 @@ impl Outbox {
         ring: Option<&mut Ring>,
         counters: &Counters,
     ) -> io::Result<bool> {
-        self.seal();
+        self.writer.seal();
         counters.add(Counter::SystemCalls, 1);
         counters.add(Counter::Headers, 1);
         if self.piece.is_none() {
-            return socket.send(self.buffer.bytes(), false).map(|sent| self.on_sent(sent));
+            return socket.send(self.writer.buffer.bytes(), false).map(|sent| self.on_sent(sent));
         }
         self.send_piece(lane, socket, ring, counters)
     }
@@ -121,8 +83,8 @@ impl Outbox {
     /// Some of the buffer has gone. Returns whether that was all.
     #[inline]
     pub(crate) fn on_sent(&mut self, len: usize) -> bool {
-        self.buffer.consume(len);
-        self.buffer.is_empty()
+        self.writer.buffer.consume(len);
+        self.writer.buffer.is_empty()
     }
 
     fn send_piece(
@@ -135,7 +97,7 @@ impl Outbox {
         /// Takes the place of a payload that was retracted in mid-piece. The peer throws it away.
         static FILLER: [u8; 16 << 10] = [0; 16 << 10];
         let Some(Piece { behind, label, left }) = &mut self.piece else { return Ok(true) };
-        let (id, payload, first) = (label.id(), self.exports.get(label.id()), &self.buffer.bytes()[..*behind]);
+        let (id, payload, first) = (label.id(), self.exports.get(label.id()), &self.writer.buffer.bytes()[..*behind]);
         let bytes = payload.map_or(&FILLER[..FILLER.len().min(*left)], |payload| &payload[label.offset()..][..*left]);
         let lendable = payload.filter(|_| bytes.len() >= LEND_FROM);
         let pooled = lendable.and_then(Payload::location).filter(|location| !location.is_inherited());
@@ -149,7 +111,8 @@ impl Outbox {
                 let sent =
                     socket.send_pages(location.chunk().as_fd(), location.offset() + label.offset(), bytes.len())?;
                 counters.add(Counter::SplicedBytes, sent as u64);
-                (bytes.len(), sent)
+                // A signal can cut it short too, so only a refusal shows that the socket is full.
+                (sent.max(1), sent)
             }
             (None, Some(ring)) => {
                 let (sent, is_lent) = ring.send_zero_copy(lane, id, socket, bytes);
@@ -170,7 +133,7 @@ impl Outbox {
             }
         };
         let of_buffer = sent.min(*behind);
-        self.buffer.consume(of_buffer);
+        self.writer.buffer.consume(of_buffer);
         (*behind, *label, *left) = (*behind - of_buffer, label.after(sent - of_buffer), *left - (sent - of_buffer));
         self.piece.take_if(|piece| piece.left == 0);
         Ok(sent == given)

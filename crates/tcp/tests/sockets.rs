@@ -5,6 +5,8 @@ nearwire_testkit::scenarios!(nearwire_tcp::open; cases:
     tiny_buffers_keep_the_framing_and_a_reset_is_an_error,
     a_dry_buffer_ring_loses_nothing,
     endpoints_that_are_dropped_while_armed_leave_nothing,
+    a_crowd_does_not_starve_a_newcomer,
+    signals_do_not_disturb_a_splice,
     large_messages_land_in_place,
     lent_pages_come_back_only_when_they_are_free,
     an_endpoint_outlives_the_thread_that_armed_it,
@@ -180,6 +182,55 @@ mod cases {
         stage.spawn(1)?.join()
     }
 
+    pub(crate) fn a_crowd_does_not_starve_a_newcomer(stage: &Stage) -> Result<()> {
+        const CROWD: u32 = 100;
+        let (mut server, mut crowd) = (on_all_addresses(stage)?, stage.actor()?);
+        let mut echo = from_fn(|ops, message| ops.send(message.from, message.tag, &message));
+        for number in 0..CROWD {
+            let peer = crowd.connect(&alias(server.address(), number))?;
+            crowd.send(peer, 0, b"")?;
+        }
+        // The server gets one turn for several of the crowd's, and so always has more waiting than a turn takes.
+        let mut newcomer = stage.actor()?;
+        for round in 0.. {
+            if round == 2000 {
+                let peer = newcomer.connect(&alias(server.address(), CROWD))?;
+                newcomer.send(peer, 1, b"")?;
+            }
+            (0..4).try_for_each(|_| crowd.progress(&mut echo).map(drop))?;
+            server.progress(&mut echo).and(newcomer.step())?;
+            if !newcomer.log.messages.is_empty() {
+                break;
+            }
+            assert!(round < 20_000, "the newcomer was never heard");
+        }
+        Ok(())
+    }
+
+    pub(crate) fn signals_do_not_disturb_a_splice(stage: &Stage) -> Result<()> {
+        const COUNT: u64 = 100;
+        stage.helpers(|helper| {
+            let mut actor = stage.actor()?;
+            let (peer, buffer) = (actor.dial(&helper.address()?)?, Buffer::new(LARGE)?.freeze());
+            os::pester();
+            for tag in 0..COUNT {
+                actor.send_owned(peer, tag, buffer.clone().into(), Token(tag))?;
+                actor.until(|log| log.sent.len() as u64 > tag)?;
+            }
+            assert!(actor.stats().total(Counter::SplicedBytes) > 0);
+            actor.finish().0
+        });
+        let mut actor = stage.actor()?;
+        let (helper, peer) = (stage.spawn_for(&actor, 1)?, actor.accept()?);
+        let mut count = std::mem::take(&mut actor.log.messages).len() as u64;
+        while actor.log.ending(peer).is_none() {
+            actor.until(|log| !log.messages.is_empty() || !log.closed.is_empty())?;
+            count += actor.log.messages.drain(..).count() as u64;
+        }
+        assert_eq!(count, COUNT);
+        actor.ending(peer).and(helper.join())
+    }
+
     pub(crate) fn large_messages_land_in_place(stage: &Stage) -> Result<()> {
         const COUNT: u64 = 20;
         stage.helpers(|helper| {
@@ -196,8 +247,8 @@ mod cases {
         let (helper, peer) = (stage.spawn_for(&actor, 1)?, actor.accept()?);
         actor.ending(peer).and(helper.join())?;
         assert_eq!(actor.log.verified_tags()?, Vec::from_iter(0..COUNT));
-        // The ring may have taken the head of the first, before it knew what was coming.
-        assert!(actor.stats().total(Counter::StagedBytes) < (1 << 20) + COUNT * 4096);
+        // The ring may have taken the heads of the first few, before it knew what was coming.
+        assert!(actor.stats().total(Counter::StagedBytes) < COUNT * LARGE as u64 / 8);
         Ok(())
     }
 

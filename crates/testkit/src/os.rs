@@ -84,6 +84,24 @@ pub fn default_action(signal: i32) {
     unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
 
+/// Interrupts this thread every few dozen microseconds from now on, as a profiler might. Call it only in a helper.
+pub fn pester() {
+    extern "C" fn ignore(_: i32) {}
+    // SAFETY: the handler does nothing, and an action is valid with its other fields zero.
+    let thread = unsafe {
+        let action = libc::sigaction { sa_sigaction: ignore as *const () as usize, ..std::mem::zeroed() };
+        libc::sigaction(libc::SIGUSR1, &action, std::ptr::null_mut());
+        libc::gettid()
+    };
+    std::thread::spawn(move || {
+        loop {
+            // SAFETY: takes no pointers.
+            unsafe { libc::syscall(libc::SYS_tgkill, std::process::id(), thread, libc::SIGUSR1) };
+            std::thread::sleep(Duration::from_micros(30));
+        }
+    });
+}
+
 /// Sends a signal to a helper.
 pub fn signal(process: u32, signal: i32) -> io::Result<()> {
     // SAFETY: takes no pointers.

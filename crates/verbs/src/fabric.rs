@@ -148,7 +148,7 @@ fn best_port(
         let reason = match settings {
             Settings { device: Some(only), .. } if !only.eq_ignore_ascii_case(&port.device) => continue,
             Settings { port: Some(only), .. } if *only != port.number => {
-                format!("is not port {only} (NEARWIRE_VERBS_PORT)")
+                format!("is not port {only}, which was asked for")
             }
             _ if !port.is_active && port.is_ethernet => "is down".to_owned(),
             _ if !port.is_active => "is down, or its subnet has no manager".to_owned(),

@@ -35,8 +35,8 @@ pub(crate) fn refusal(action: &str, cause: io::Error) -> Error {
     match (sys::locked_memory(), cause.raw_os_error()) {
         (Some(limit), Some(libc::ENOMEM | libc::EPERM | libc::EAGAIN)) => {
             let message = format!(
-                "cannot {action}: {cause}; RLIMIT_MEMLOCK is {limit} bytes, and an endpoint needs about 1 MiB and 100 KiB \
-                 for each peer: raise it with `ulimit -l`, `memlock` in limits.conf or systemd's LimitMEMLOCK"
+                "cannot {action}: {cause}; RLIMIT_MEMLOCK is {limit} bytes, and an endpoint needs about 512 KiB, and 48 KiB \
+                 more for each peer: raise it with `ulimit -l`, `memlock` in limits.conf or systemd's LimitMEMLOCK"
             );
             Error::System { kind: cause.kind(), message: message.into() }
         }

@@ -1,6 +1,8 @@
 //! Finding out whether verbs works here, and by which port.
 
-use nearwire_core::{Probe, Result, sys};
+use std::time::Duration;
+
+use nearwire_core::{Config, Endpoint, Key, Operations, Probe, Result, from_fn, sys};
 
 use crate::Settings;
 use crate::fabric::Fabric;
@@ -9,7 +11,7 @@ use crate::sys::is_fork_safe;
 
 /// Tries each mechanism. The first is the transport itself; the others only make it faster.
 pub fn probe() -> Vec<Probe> {
-    let chosen = |fabric: Fabric| -> Result<_> { Ok((fabric.exit(None)?.port, fabric)) };
+    let chosen = |fabric: Fabric| talk_to_itself().and_then(|()| Ok((fabric.exit(None)?.port, fabric)));
     let (port, fabric) = match Settings::from_environment().and_then(|it| Fabric::open(&it, false)).and_then(chosen) {
         Ok(found) => found,
         Err(error) => return vec![Probe { mechanism: "RDMA device", outcome: Err(error.to_string()) }],
@@ -23,6 +25,13 @@ pub fn probe() -> Vec<Probe> {
         Probe { mechanism: "librdmacm", outcome: rdmacm() },
     ]);
     probes
+}
+
+/// With a key of its own, so that probing neither needs the user's nor makes one.
+fn talk_to_itself() -> Result<()> {
+    let mut endpoint = crate::open(&Config::default().with_key(Key::random()?))?;
+    endpoint.connect(&endpoint.address().clone())?;
+    endpoint.shutdown(&mut from_fn(|_, _| Ok(())), Duration::from_secs(20))
 }
 
 fn describe(port: &Port) -> Result<String, String> {

@@ -84,7 +84,11 @@ fn number<T: TryFrom<u64>>(name: &str, text: Option<String>) -> Result<Option<T>
         _ => lower.parse(),
     };
     let most = u64::MAX >> (64 - 8 * size_of::<T>().min(2));
-    let refuse = || Error::invalid(format_args!("NEARWIRE_VERBS_{name}: {text:?} is not a number from 0 to {most}"));
+    let refuse = || {
+        Error::invalid(format_args!(
+            "NEARWIRE_VERBS_{name}: {text:?} is not a number from 0 to {most}, such as 3 or 0x1f"
+        ))
+    };
     value.ok().and_then(|value| T::try_from(value).ok()).map(Some).ok_or_else(refuse)
 }
 

@@ -11,7 +11,7 @@
 //!   Ready: terms                ->
 //! ```
 //!
-//! Either side may send Refuse, with a reason, at any time. The listener may send Retry instead of Welcome. The header
+//! Afterwards, a Ping gets a Pong. Either side may send Refuse, with a reason, at any time. The listener may send Retry instead of Welcome. The header
 //! and Refuse are the same in every version, so that a mismatch can be named.
 
 use nearwire_core::provider::{Proof, random};
@@ -36,6 +36,8 @@ mod kind {
     pub(super) const RETRY: u16 = 6;
     pub(super) const JOIN: u16 = 7;
     pub(super) const JOINED: u16 = 8;
+    pub(super) const PING: u16 = 9;
+    pub(super) const PONG: u16 = 10;
 }
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -113,6 +115,7 @@ pub(super) enum Step {
     /// The socket is another connection's second. Answer with [`joined`].
     Join(Pass),
     Joined,
+    Pong,
     /// Hang up, and dial again a little later.
     Retry,
     /// The peer has hung up, for this reason.
@@ -217,6 +220,8 @@ impl Handshake {
             (Self::Hello, kind::JOIN) => (Self::Nothing, Step::Join(body.try_into().map_err(|_| malformed())?)),
             (Self::Joined, kind::JOINED) => (Self::Nothing, Step::Joined),
             (Self::Challenge(_) | Self::Welcome(_) | Self::Joined, kind::RETRY) => (Self::Nothing, Step::Retry),
+            (Self::Nothing, kind::PING) => (Self::Nothing, Step::Reply(encode(kind::PONG, &[]))),
+            (Self::Nothing, kind::PONG) => (Self::Nothing, Step::Pong),
             _ => return Err(malformed()),
         };
         *self = next;
@@ -281,6 +286,10 @@ pub(super) fn retry() -> Vec<u8> {
 /// The listener's last message on a second socket.
 pub(super) fn joined() -> Vec<u8> {
     encode(kind::JOINED, &[])
+}
+
+pub(super) fn ping() -> Vec<u8> {
+    encode(kind::PING, &[])
 }
 
 fn encode(kind: u16, parts: &[&[u8]]) -> Vec<u8> {

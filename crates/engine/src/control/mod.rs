@@ -48,6 +48,8 @@ pub(crate) enum News {
     Caller(LineId, Caller),
     /// The peer's terms. If this side dialled, answer with its own.
     Terms(Peer, Terms),
+    /// The peer has answered a [ping](Control::ping).
+    Awake(Peer),
     /// The peer has closed the line, perhaps with a reason. Close it here too.
     HungUp(Peer, Option<String>),
     /// The handshake went wrong, for a reason that both sides should hear. Close the line.
@@ -128,6 +130,13 @@ impl Control {
         if leads_back { self.aliases(&caller.address) } else { Vec::new() }
     }
 
+    /// The address that a caller gave, unless that is on a network and does not lead to it. Then, where it called from.
+    pub(crate) fn address_of_caller(&self, line: LineId, caller: &Caller) -> Address {
+        let source =
+            socket::far_end(self.socket(line)).ok().filter(|_| self.aliases_of_caller(line, caller).is_empty());
+        source.map_or_else(|| caller.address.clone(), |place| Address::new(self.transport, place))
+    }
+
     pub(crate) fn dial(&mut self, peer: Peer, address: &Address) -> Result<LineId> {
         let key = self.lines.insert(Line::new(Party::dialled(peer, address)));
         self.redial(key, address).inspect_err(|_| self.remove(key, None))?;
@@ -158,7 +167,9 @@ impl Control {
             let socket = line.attempts.remove(at);
             self.poller.forget(socket.as_fd());
             match outcome {
-                Err(cause) if line.attempts.is_empty() => return Err(socket::dial_failure(address, cause)),
+                Err(cause) if line.attempts.is_empty() => {
+                    return Err(socket::dial_failure(address, cause, &self.network));
+                }
                 Err(_) => {}
                 Ok(_) => {
                     line.hang_up(&self.poller);
@@ -202,6 +213,12 @@ impl Control {
         *pass = session.as_mut().expect("news comes on a socket").state_terms(&self.me, terms)?;
         self.passes.extend(pass.map(|pass| (pass, line.0)));
         Ok(())
+    }
+
+    /// Asks the peer to answer when it next makes progress.
+    pub(crate) fn ping(&self, line: LineId) {
+        // If the socket has failed, reading it says so.
+        let _ = self.lines[line.0].session.as_ref().map(|session| session.write(&handshake::ping(), &[]));
     }
 
     pub(crate) fn close(&mut self, line: LineId, reason: Option<&str>) {
@@ -324,6 +341,7 @@ impl Control {
         Some(match step {
             Ok(Step::Terms(terms, None)) => News::Terms(peer, terms),
             Ok(Step::Terms(terms, Some(pass))) => return self.start_join(key, peer, terms, pass),
+            Ok(Step::Pong) => News::Awake(peer),
             Ok(Step::Joined) => return self.on_joined(key, peer),
             Ok(Step::Refused(reason)) => News::HungUp(peer, Some(reason)),
             Err(Ending::HungUp) => News::HungUp(peer, None),

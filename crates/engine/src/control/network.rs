@@ -12,7 +12,7 @@ use super::interfaces;
 
 #[derive(Debug)]
 pub(super) struct Network {
-    interface: Option<String>,
+    pub(super) interface: Option<String>,
     failure_timeout: Duration,
 }
 
@@ -57,9 +57,9 @@ impl Network {
     fn own_addresses(&self) -> io::Result<Vec<IpAddr>> {
         let own = interfaces::addresses(self.interface.as_deref())?;
         match &self.interface {
-            Some(name) if own.is_empty() => {
-                Err(io::Error::other(format!("there is no interface {name:?} that is up and has an address")))
-            }
+            Some(name) if own.is_empty() => Err(io::Error::other(format!(
+                "there is no interface {name:?} that is up and has an address: see `ip address`"
+            ))),
             _ => Ok(own),
         }
     }

@@ -48,8 +48,8 @@ impl Listener {
             };
             Ok((Self { socket, spare: Some(unix_stream()?), _claim: claim }, Address::new(transport, place)))
         };
-        let shown = place.map_or("a fresh address".into(), |place| format!("{transport}://{place}"));
-        listen().map_err(|e| Error::system(format_args!("listen at {shown}"), e))
+        let shown = place.map_or("open an endpoint".into(), |place| format!("listen at {transport}://{place}"));
+        listen().map_err(|e| Error::system(shown, e))
     }
 
     pub(super) fn accept(&mut self) -> Call {
@@ -94,7 +94,7 @@ pub(super) fn dial(to: &Address, network: &Network) -> Result<Vec<Descriptor>> {
             connected => connected.map(|()| vec![socket]),
         }),
     };
-    dialled.map_err(|e| dial_failure(to, e))
+    dialled.map_err(|e| dial_failure(to, e, network))
 }
 
 /// Whether a socket has connected yet.
@@ -110,13 +110,14 @@ pub(super) fn is_connected(socket: &Descriptor) -> io::Result<bool> {
     }
 }
 
-pub(super) fn dial_failure(to: &Address, cause: io::Error) -> Error {
+pub(super) fn dial_failure(to: &Address, cause: io::Error, network: &Network) -> Error {
+    let through = network.interface.as_ref().map(|name| format!(" (through interface {name})")).unwrap_or_default();
     let reason = match cause.kind() {
         io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound => "nothing is listening there",
         io::ErrorKind::TimedOut => "its host does not answer: check the address, and any firewall",
-        _ => return Error::system(format_args!("dial {to}"), cause),
+        _ => return Error::system(format_args!("dial {to}{through}"), cause),
     };
-    Error::Connection { address: to.clone(), reason: reason.into() }
+    Error::Connection { address: to.clone(), reason: format!("{reason}{through}").into() }
 }
 
 /// The places that stand for the same endpoint as `place`, from here.
@@ -143,7 +144,8 @@ pub(super) fn leads_back(given: &Place, own: &Place, call: BorrowedFd<'_>) -> bo
 
 /// The one place that a network socket is connected to.
 pub(super) fn far_end(socket: BorrowedFd<'_>) -> io::Result<Place> {
-    let address = SockRef::from(&socket).peer_addr()?.as_socket().ok_or(io::ErrorKind::Unsupported)?;
+    let mut address = SockRef::from(&socket).peer_addr()?.as_socket().ok_or(io::ErrorKind::Unsupported)?;
+    address.set_ip(address.ip().to_canonical());
     Ok(Place::Net(vec![address]))
 }
 

@@ -81,6 +81,9 @@ impl<L: Link> Hub<L> {
             Event::Fetched { peer, id, buffer, path } => self.on_fetched(peer, id, buffer, path),
             Event::Returned { peer, id, payload } => self.complete_send(peer, id, payload),
             Event::Ended(peer) => self.on_ended(peer),
+            Event::Silent(peer) => {
+                self.connections.live(peer).and_then(|it| it.line).into_iter().for_each(|line| self.control.ping(line))
+            }
             Event::Failed(peer, error) => self.on_link_failed(peer, error),
             Event::Gone(peer) => self.on_gone(peer),
         }

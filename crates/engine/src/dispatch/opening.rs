@@ -15,7 +15,8 @@ impl<L: Link> Hub<L> {
         self.origin.check()?;
         let own = self.control.address();
         if to.scheme() != own.scheme() {
-            return Err(Error::invalid(format_args!("cannot dial {to} from a {} endpoint", own.scheme())));
+            let (own, wanted) = (own.scheme(), to.scheme());
+            return Err(Error::invalid(format_args!("cannot dial {to} from a {own} endpoint: open one on {wanted}")));
         }
         self.transport.accepts(to.place())?;
         if self.shutdown.is_some() {
@@ -65,6 +66,10 @@ impl<L: Link> Hub<L> {
                         self.end(peer, Err(error));
                     }
                 }
+                News::Awake(peer) if self.connections.live(peer).is_some_and(|it| it.is_linked()) => {
+                    self.link.on_awake(peer)
+                }
+                News::Awake(_) => {}
                 News::HungUp(peer, last_words) => self.on_hung_up(peer, last_words),
                 News::Objection(peer, objection) => self.on_objection(peer, &objection),
                 News::Failed(peer, error) => self.end(peer, Err(error)),
@@ -74,6 +79,7 @@ impl<L: Link> Hub<L> {
 
     fn on_caller(&mut self, line: LineId, caller: &Caller) {
         let aliases = self.control.aliases_of_caller(line, caller);
+        let address = self.control.address_of_caller(line, caller);
         let connection = match self.latest_at(&aliases).and_then(|peer| self.connections.get_mut(peer)) {
             Some(own_dial) if own_dial.phase == Phase::Dialling => {
                 if self.control.outranks(caller) {
@@ -85,7 +91,7 @@ impl<L: Link> Hub<L> {
             _ if self.shutdown.is_some() => {
                 return self.control.close(line, Some("the endpoint there is shutting down"));
             }
-            _ => match self.connections.add(&caller.address, self.config.window, self.link.counters()) {
+            _ => match self.connections.add(&address, self.config.window, self.link.counters()) {
                 Ok(connection) => connection,
                 Err(error) => return self.control.close(line, Some(&error.to_string())),
             },

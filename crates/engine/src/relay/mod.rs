@@ -8,6 +8,7 @@
 
 mod exports;
 mod imports;
+pub mod record;
 
 pub use exports::Exports;
 pub use imports::Imports;

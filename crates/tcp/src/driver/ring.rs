@@ -130,6 +130,15 @@ impl Ring {
         self.has_zero_copy
     }
 
+    pub(crate) fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    /// Whether a request waits for the next `reap`.
+    pub(crate) fn has_unsubmitted(&mut self) -> bool {
+        self.failure.is_none() && !self.kernel.0.submission().is_empty()
+    }
+
     /// Receives for the socket, until [`News::Stopped`].
     pub(crate) fn listen(&mut self, lane: usize, socket: &Socket) {
         self.start(Op::Receive, lane, socket.raw());

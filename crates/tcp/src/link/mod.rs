@@ -66,15 +66,6 @@ enum Half {
     Remote,
 }
 
-struct Reserved<'a>(&'a mut Outbox, usize);
-
-impl Space for Reserved<'_> {
-    #[inline(always)]
-    fn write(self, fill: impl FnOnce(&mut [u8])) {
-        self.0.write(self.1, fill);
-    }
-}
-
 impl TcpLink {
     pub(crate) fn new(settings: &Settings, stats: &Stats, signals: &Signals) -> Result<Self> {
         let counters = stats.register(Transport::TCP, COUNTERS);
@@ -154,7 +145,8 @@ impl TcpLink {
                 continue;
             }
             self.lane(index).socket = None;
-            if let Some(lane) = self.lanes[index].take_if(|lane| !lane.outbox.loans.is_lending()) {
+            let is_deaf = self.driver.ring().is_some_and(|ring| ring.has_failed());
+            if let Some(lane) = self.lanes[index].take_if(|lane| is_deaf || !lane.outbox.loans.is_lending()) {
                 self.closing.swap_remove(at);
                 lane.abandon(&mut self.events);
             }
@@ -194,10 +186,12 @@ impl Link for TcpLink {
 
     #[inline(always)]
     fn reserve(&mut self, peer: Peer, len: usize) -> Option<impl Space> {
-        if !self.lanes.get(peer.index())?.as_ref()?.outbox.fits(len) && !self.make_room(peer.index(), len) {
+        if !self.lanes.get(peer.index())?.as_ref()?.outbox.writer.fits(len, GATHERED)
+            && !self.make_room(peer.index(), len)
+        {
             return None;
         }
-        Some(Reserved(&mut self.lanes.get_mut(peer.index())?.as_mut()?.outbox, len))
+        Some(self.lanes.get_mut(peer.index())?.as_mut()?.outbox.writer.reserve(len))
     }
 
     #[inline]
@@ -244,7 +238,8 @@ impl Link for TcpLink {
 
     #[inline]
     fn poll(&mut self) -> bool {
-        (self.visits, self.has_landed) = (None, false);
+        // A turn that was cut short must not cost the ready lanes their visits.
+        (self.visits, self.has_landed) = (self.visits.filter(|&left| left > 0), false);
         if !self.closing.is_empty() {
             self.forget_closed();
         }
@@ -297,13 +292,10 @@ impl Link for TcpLink {
     }
 }
 
-/// Lanes are left only if a panic cut the endpoint's own drop short. Pages that the kernel may still send are leaked.
+/// Lanes are left only if a panic cut the endpoint's own drop short.
 impl Drop for TcpLink {
     fn drop(&mut self) {
-        for lane in self.lanes.iter_mut().flatten() {
-            let (is_lending, returned) = (lane.outbox.loans.is_lending(), lane.outbox.abandon(lane.peer));
-            if is_lending { std::mem::forget(returned) } else { self.events.extend(returned) }
-        }
+        self.events.extend(self.lanes.iter_mut().flatten().flat_map(|lane| lane.outbox.abandon(lane.peer)));
     }
 }
 

@@ -8,11 +8,11 @@ use std::ops::Range;
 
 use nearwire_core::{Counter, Peer, Result};
 use nearwire_engine::link::Event;
+use nearwire_engine::relay::record::{Item, Parser};
 
 use super::TcpLink;
 use crate::driver::{Filled, Interest, News};
 use crate::lane::{Lane, Reader};
-use crate::record::{Item, Parser};
 
 /// The most that the link reads at once into a buffer of its own.
 const READ: usize = 64 << 10;
@@ -297,6 +297,7 @@ impl TcpLink {
         // It is read once more, since an epoll set tells only of what comes after that.
         self.spotlight.lane = None;
         self.reap();
-        self.ready.is_empty() && self.bulletin.is_empty() && !self.is_parsing
+        let has_unsubmitted = self.driver.ring().is_some_and(|ring| ring.has_unsubmitted());
+        self.ready.is_empty() && self.bulletin.is_empty() && !self.is_parsing && !has_unsubmitted
     }
 }

@@ -18,7 +18,7 @@ impl TcpLink {
     pub(super) fn list(&mut self, index: usize) -> &mut Lane {
         let lane = self.lanes[index].as_mut().expect("the engine establishes first");
         if !std::mem::replace(&mut lane.is_listed, true) {
-            lane.outbox.buffer.borrow_from(&mut self.spares);
+            lane.outbox.writer.buffer.borrow_from(&mut self.spares);
             self.listed.push(index);
         }
         lane
@@ -26,7 +26,8 @@ impl TcpLink {
 
     #[inline(never)]
     pub(super) fn make_room(&mut self, index: usize, len: usize) -> bool {
-        let has_room = |lane: &Lane| lane.outbox.buffer.is_empty() || lane.outbox.buffer.len() + len <= GATHERED;
+        let has_room =
+            |lane: &Lane| lane.outbox.writer.buffer.is_empty() || lane.outbox.writer.buffer.len() + len <= GATHERED;
         if !has_room(self.list(index)) {
             self.send(index);
         }
@@ -51,6 +52,7 @@ impl TcpLink {
         *is_blocked = !matches!(took_all, Ok(true));
         match took_all {
             Ok(true) => {}
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => *is_blocked = false,
             Err(error) if error.kind() != io::ErrorKind::WouldBlock => self.on_broken(index, &error),
             _ => {
                 self.counters.add(Counter::LinkStalls, 1);
@@ -66,12 +68,8 @@ impl TcpLink {
         for at in 0..self.listed.len() {
             let index = self.listed[at];
             let Lane { imports, outbox, is_blocked, .. } = self.lane(index);
-            imports.ask(|request| {
-                outbox.request(request);
-                true
-            });
-            outbox.seal();
             if !*is_blocked {
+                outbox.writer.ask(imports);
                 outbox.start_piece();
                 if is_batched && !outbox.has_piece() && !outbox.is_empty() {
                     self.batch.push(index)
@@ -87,7 +85,7 @@ impl TcpLink {
             let Some(lane) = &mut self.lanes[index] else { return false };
             lane.is_listed = !lane.is_blocked && lane.outbox.exports.due(1).is_some();
             if !lane.is_listed {
-                lane.outbox.buffer.return_to(&mut self.spares, SPARE_BUFFERS);
+                lane.outbox.writer.buffer.return_to(&mut self.spares, SPARE_BUFFERS);
             }
             lane.is_listed
         });
@@ -97,7 +95,7 @@ impl TcpLink {
         let Some(ring) = self.driver.ring() else { return };
         self.counters.add(Counter::Headers, self.batch.len() as u64);
         let lanes = self.batch.iter().filter_map(|&index| self.lanes[index].as_ref());
-        let sends = lanes.filter_map(|lane| Some((lane.socket.as_ref()?, lane.outbox.buffer.bytes())));
+        let sends = lanes.filter_map(|lane| Some((lane.socket.as_ref()?, lane.outbox.writer.buffer.bytes())));
         if let Err(error) = ring.send_all(sends, &mut self.results) {
             self.fail_all(error);
         }

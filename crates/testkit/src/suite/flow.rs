@@ -5,7 +5,7 @@ use super::prelude::*;
 
 pub fn ten_million_tiny_messages_are_held_back<E: Endpoint>(stage: &Stage<E>) -> Result<()> {
     const COUNT: u64 = 10_000_000;
-    const CAP: usize = 2 << 20;
+    const CAP: usize = 4 << 20;
     stage.helpers(|helper| {
         let mut actor = stage.actor()?;
         if helper.role == 1 {

@@ -6,7 +6,7 @@ use nearwire_core::{Counter, Error, Peer, Result};
 use nearwire_engine::link::{Event, Meeting, Parameters};
 use zerocopy::IntoBytes;
 
-use super::VerbsLink;
+use super::{Inbox, VerbsLink};
 use crate::credit::{FIRST_WINDOW, RESERVE};
 use crate::fabric::Exit;
 use crate::group::Group;
@@ -52,11 +52,23 @@ impl VerbsLink {
         Ok(lane)
     }
 
+    #[cold]
+    pub(super) fn end_streams(&mut self) {
+        let now = Instant::now();
+        while let Some(at) = self.hung_up.iter().position(|&(time, _)| time <= now) {
+            let (_, lane) = self.hung_up.swap_remove(at);
+            self.drain_completions();
+            self.list(lane).0.unread += 1;
+            self.arrived.push_back(Inbox { lane, slot: None, len: 0 });
+        }
+    }
+
     /// Destroying the pair at once could lose receives that it had taken off the shared queue.
     pub(super) fn stop_lane(&mut self, peer: Peer) {
         let Some((lane, _)) = self.lane(peer.index()) else { return self.events.push_back(Event::Gone(peer)) };
         let grace = if lane.outbox.pair.stop().is_ok() && !lane.is_stopped { LAST_RECEIVE } else { Duration::ZERO };
         lane.phase = Phase::Closing(Instant::now() + grace);
+        self.hung_up.retain(|&(_, index)| index != peer.index());
         self.closing.push(peer.index());
     }
 
@@ -86,7 +98,12 @@ impl VerbsLink {
             Phase::Closing(until) => Some(until),
             _ => None,
         };
-        self.closing.iter().filter_map(until).chain(self.next_probe).min()
+        self.closing
+            .iter()
+            .filter_map(until)
+            .chain(self.hung_up.iter().map(|&(time, _)| time))
+            .chain(self.next_probe)
+            .min()
     }
 
     /// The control socket may run on another network, and so cannot tell that this one is cut.

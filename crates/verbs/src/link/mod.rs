@@ -27,6 +27,8 @@ use crate::sys::{Access, Slot};
 
 /// A long burst is posted in chains of this many packets, so that the device starts before it ends.
 const CHAIN: usize = 4;
+/// A device may acknowledge a packet before it has written its completion.
+const LAST_COMPLETION: Duration = Duration::from_millis(1);
 /// Most replies come sooner than this many turns of a spin.
 const TURNS_PER_YIELD: u32 = 16;
 
@@ -46,6 +48,8 @@ pub struct VerbsLink {
     /// Lanes that may have something to post, and lanes that are closing.
     listed: Vec<usize>,
     closing: Vec<usize>,
+    /// Lanes whose peers have hung up, and when all that they sent will have completed here.
+    hung_up: Vec<(Instant, usize)>,
     /// Packets of the engine's streams, in order of arrival. One with no slot marks the end of a stream.
     arrived: VecDeque<Inbox>,
     events: VecDeque<Event>,
@@ -96,6 +100,7 @@ impl VerbsLink {
             fabric,
             listed: Vec::new(),
             closing: Vec::new(),
+            hung_up: Vec::new(),
             arrived: VecDeque::new(),
             events: VecDeque::new(),
             moved: false,
@@ -238,6 +243,9 @@ impl Link for VerbsLink {
             self.retirements = pool::retirements();
             self.nics.iter_mut().flatten().for_each(|nic| nic.pinning.unpin_retired());
         }
+        if !self.hung_up.is_empty() {
+            self.end_streams();
+        }
         if !self.closing.is_empty() {
             self.remove_closed();
         }
@@ -250,9 +258,7 @@ impl Link for VerbsLink {
     }
 
     fn hang_up(&mut self, peer: Peer) {
-        self.drain_completions();
-        self.list(peer.index()).0.unread += 1;
-        self.arrived.push_back(Inbox { lane: peer.index(), slot: None, len: 0 });
+        self.hung_up.push((Instant::now() + LAST_COMPLETION, peer.index()));
     }
 
     fn disconnect(&mut self, peer: Peer) {

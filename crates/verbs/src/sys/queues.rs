@@ -171,6 +171,9 @@ impl Completion {
                 ": the peer's device does not answer. Check the link, and that both ends chose ports and GIDs that \
                  reach each other (`nearwire info`, NEARWIRE_VERBS_DEVICE, NEARWIRE_VERBS_GID, UDP port 4791)"
             }
+            status::IBV_WC_REM_OP_ERR | status::IBV_WC_REM_ACCESS_ERR | status::IBV_WC_REM_INV_REQ_ERR => {
+                ": the peer has let go of its memory or its queues, as it does when its process ends"
+            }
             _ => "",
         };
         // SAFETY: the library has a name for every number.

@@ -1,14 +1,16 @@
-//! What is on a data socket: records, which keep the engine's stream apart from the pieces of large messages. No I/O.
+//! For a link whose medium is one stream of bytes: records, which keep the engine's stream apart from the relay's.
 
 use nearwire_core::{Error, Result};
-use nearwire_engine::relay::{Label, Request};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-pub(crate) const HEADER: usize = size_of::<Header>();
+use super::{Imports, Label, Request};
+use crate::link::{Backlog, Space};
+
+const HEADER: usize = size_of::<Header>();
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Kind {
+enum Kind {
     /// `len` bytes of the engine's stream follow.
     Stream = 1,
     /// A [`Request`] follows.
@@ -21,36 +23,114 @@ pub(crate) enum Kind {
 
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
-pub(crate) struct Header {
+struct Header {
     kind: U32,
     len: U32,
 }
 
 impl Header {
     #[inline]
-    pub(crate) fn new(kind: Kind, len: usize) -> Self {
+    fn new(kind: Kind, len: usize) -> Self {
         Self { kind: U32::new(kind as u32), len: U32::new(len as u32) }
     }
 }
 
-/// What some bytes of the socket were.
+/// Gathers records.
+#[derive(Debug, Default)]
+pub struct Writer {
+    /// Whole records, once the writer has been [sealed](Self::seal).
+    pub buffer: Backlog,
+    /// The length of the stream record at the end of the buffer, while it can grow. Otherwise zero.
+    open: usize,
+}
+
+impl Writer {
+    /// Whether `len` more bytes of the stream would join the last record, and keep the buffer within `limit`.
+    #[inline]
+    pub fn fits(&self, len: usize, limit: usize) -> bool {
+        self.open > 0 && self.buffer.len() + len <= limit
+    }
+
+    /// Room for bytes of the engine's stream.
+    #[inline]
+    pub fn reserve(&mut self, len: usize) -> impl Space {
+        Reserved(self, len)
+    }
+
+    /// Gives the last record its header.
+    #[inline]
+    pub fn seal(&mut self) {
+        if self.open > 0 {
+            let (len, bytes) = (std::mem::take(&mut self.open), self.buffer.bytes_mut());
+            let at = bytes.len() - len - HEADER;
+            bytes[at..at + HEADER].copy_from_slice(Header::new(Kind::Stream, len).as_bytes());
+        }
+    }
+
+    /// Appends the requests that are due, and seals the buffer.
+    #[inline]
+    pub fn ask(&mut self, imports: &mut Imports) {
+        imports.ask(|request| {
+            self.record(Header::new(Kind::Request, 0), request.as_bytes());
+            true
+        });
+        self.seal();
+    }
+
+    /// Appends the header of a piece. Its `len` bytes must follow, from wherever they are.
+    pub fn start_piece(&mut self, label: Label, len: usize) {
+        self.record(Header::new(Kind::Piece, len), label.as_bytes());
+    }
+
+    /// Pads the buffer, so that a piece that is started next has the same place in a cache line as `address`.
+    pub fn align_piece(&mut self, address: usize) {
+        const LINE: usize = 64;
+        let start = self.buffer.len() + 2 * HEADER + size_of::<Label>();
+        let padding = &[0; LINE][..address.wrapping_sub(start + 1) % LINE + 1];
+        self.record(Header::new(Kind::Padding, padding.len()), padding);
+    }
+
+    fn record(&mut self, header: Header, rest: &[u8]) {
+        self.seal();
+        [header.as_bytes(), rest].iter().for_each(|part| self.buffer.push(part.len(), |to| to.copy_from_slice(part)));
+    }
+}
+
+struct Reserved<'a>(&'a mut Writer, usize);
+
+impl Space for Reserved<'_> {
+    #[inline(always)]
+    fn write(self, fill: impl FnOnce(&mut [u8])) {
+        let Self(writer, len) = self;
+        let header = if writer.open == 0 { HEADER } else { 0 };
+        writer.buffer.push(header + len, |bytes| fill(&mut bytes[header..]));
+        writer.open += len;
+    }
+}
+
+/// What some bytes were.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Item {
+pub enum Item {
     /// All or part of a header, or padding.
     Nothing,
+    /// Bytes of the engine's stream.
     Stream,
+    /// The end of this request.
     Request(Request),
+    /// Bytes of a piece, which have this label.
     Piece(Label),
 }
 
-/// Where in a record the socket is.
+/// Where in a record a stream is. A body's count of the bytes that are left is never zero.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Parser {
-    /// With how many of these bytes have come.
+pub enum Parser {
+    /// In a header, with how many of these bytes have come.
     Header([u8; HEADER + size_of::<Label>()], usize),
-    /// With how many bytes are left, which is never none.
+    /// In the engine's stream.
     Stream(usize),
+    /// In a piece, with the label of what is left.
     Piece(Label, usize),
+    /// In padding.
     Padding(usize),
 }
 
@@ -63,7 +143,7 @@ impl Default for Parser {
 impl Parser {
     /// Takes some bytes off the start of `input`, which is not empty. Returns how many, and what they were.
     #[inline]
-    pub(crate) fn next(&mut self, input: &[u8]) -> Result<(usize, Item)> {
+    pub fn next(&mut self, input: &[u8]) -> Result<(usize, Item)> {
         let Self::Header(bytes, have) = self else { return Ok(self.skip(input.len())) };
         let wanted = if *have < HEADER {
             HEADER
@@ -91,7 +171,7 @@ impl Parser {
 
     /// Passes over up to `most` bytes of a record's body.
     #[inline]
-    pub(crate) fn skip(&mut self, most: usize) -> (usize, Item) {
+    pub fn skip(&mut self, most: usize) -> (usize, Item) {
         let (left, item) = match *self {
             Self::Header(..) => return (0, Item::Nothing),
             Self::Stream(left) => (left, Item::Stream),
