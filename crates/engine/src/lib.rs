@@ -28,3 +28,5 @@ pub mod relay;
 pub use chooser::Chooser;
 pub use dispatch::Engine;
 pub use link::Link;
+#[doc(hidden)]
+pub use protocol::queue::parse_frames;

@@ -14,10 +14,9 @@ nearwire_testkit::scenarios!(nearwire_tcp::open; cases:
 );
 
 mod cases {
-    use std::net::{Ipv4Addr, Shutdown, TcpStream};
-    use std::os::fd::BorrowedFd;
+    use std::net::{Ipv4Addr, Shutdown};
+    use std::thread;
     use std::time::Duration;
-    use std::{fs, thread};
 
     use nearwire_tcp::*;
     use nearwire_testkit::os::{self, Limit};
@@ -66,16 +65,8 @@ mod cases {
     }
 
     /// This process's one data socket, which is the one with small buffers.
-    fn data_socket() -> TcpStream {
-        let numbers =
-            fs::read_dir("/proc/self/fd").unwrap().flat_map(|entry| entry.unwrap().file_name().to_str()?.parse().ok());
-        let is_small =
-            |socket: &TcpStream| socket2::SockRef::from(socket).send_buffer_size().is_ok_and(|size| size == 8192);
-        #[expect(unsafe_code, reason = "reaches a socket that the endpoint owns")]
-        // SAFETY: it is only duplicated, which fails cleanly if the number is the listing's own and has been closed.
-        let duplicate =
-            |number| unsafe { BorrowedFd::borrow_raw(number) }.try_clone_to_owned().ok().map(TcpStream::from);
-        Vec::from_iter(numbers).into_iter().filter_map(duplicate).find(is_small).unwrap()
+    fn data_socket() -> socket2::Socket {
+        os::own_sockets().into_iter().find(|socket| socket.send_buffer_size().is_ok_and(|size| size == 8192)).unwrap()
     }
 
     pub(crate) fn tiny_buffers_keep_the_framing_and_a_reset_is_an_error(stage: &Stage) -> Result<()> {

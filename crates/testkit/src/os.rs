@@ -2,14 +2,14 @@
 
 #![expect(unsafe_code, reason = "system calls")]
 
-use std::io;
 use std::net::TcpStream;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
 use std::time::Duration;
+use std::{fs, io};
 
 use nearwire_core::sys::check;
 use nearwire_core::{Address, Place};
@@ -100,6 +100,26 @@ pub fn pester() {
             std::thread::sleep(Duration::from_micros(30));
         }
     });
+}
+
+/// Other descriptors for this process's sockets, so that a test can meddle with those of its endpoints.
+pub fn own_sockets() -> Vec<Socket> {
+    let entries = Vec::from_iter(fs::read_dir("/proc/self/fd").expect("/proc is mounted").flatten());
+    let sockets = entries
+        .iter()
+        .filter(|it| fs::read_link(it.path()).is_ok_and(|to| to.to_string_lossy().starts_with("socket:")));
+    let duplicate = |number| {
+        // SAFETY: it takes no pointers, and returns a new descriptor or fails.
+        unsafe { check(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 0)).ok().map(|new| Socket::from_raw_fd(new)) }
+    };
+    sockets.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter_map(duplicate).collect()
+}
+
+/// Sets an option at the socket level.
+pub fn set_option(socket: BorrowedFd<'_>, name: i32, value: i32) -> io::Result<()> {
+    // SAFETY: the pointer is to a live integer of the size given.
+    check(unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, name, (&raw const value).cast(), 4) })
+        .map(drop)
 }
 
 /// Sends a signal to a helper.

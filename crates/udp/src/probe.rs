@@ -26,8 +26,8 @@ pub fn probe() -> Vec<Probe> {
     );
     vec![
         probe("sockets", true, "one carries the data of all peers", ""),
-        probe("GSO", socket.most_segments() > 1, "one call sends many datagrams", "it needs Linux 4.18"),
-        probe("GRO", socket.coalesces(), "one buffer receives many datagrams", "it needs Linux 5.0"),
+        probe("GSO", socket.most_segments > 1, "one call sends many datagrams", "it needs Linux 4.18"),
+        probe("GRO", socket.coalesces, "one buffer receives many datagrams", "it needs Linux 5.0"),
         probe("socket buffers", socket.buffer >= BUFFER, "they are large enough for full speed", &small),
     ]
 }

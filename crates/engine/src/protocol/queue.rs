@@ -78,3 +78,23 @@ impl Queue {
         (self.bytes, self.whole) = (BytesMut::new(), 0);
     }
 }
+
+/// For fuzzing: takes runs of a stream apart as an endpoint does, until the first violation.
+///
+/// # Panics
+///
+/// If a frame that was accepted does not come out of the queue as it went in.
+pub fn parse_frames<'a>(runs: impl Iterator<Item = &'a [u8]>) {
+    let mut queue = Queue::new(0);
+    for mut run in runs {
+        while !run.is_empty() {
+            match queue.gather(&mut run) {
+                Err(_) => return,
+                Ok(None | Some(Frame::Signal(_))) => {}
+                Ok(Some(frame)) => {
+                    assert!(queue.pop().is_some_and(|(same, bytes)| same == frame && bytes.len() == frame.size()))
+                }
+            }
+        }
+    }
+}

@@ -21,7 +21,7 @@ use zerocopy::IntoBytes;
 
 use crate::lane::{Card, Half, Lane};
 use crate::protocol::LONGEST_BURST;
-use crate::socket::{Socket, route_mtu};
+use crate::socket::Socket;
 
 const COUNTERS: &[Counter] = &[Counter::Retransmissions, Counter::CongestionEvents];
 /// The most of the engine's stream that is held until it is delivered: twice the default window.
@@ -129,7 +129,7 @@ impl Link for UdpLink {
         let index = self.socket_at(wanted)?;
         let socket = &self.sockets[index];
         let mtu =
-            route_mtu(socket, far).map_err(|e| Error::system(format_args!("find the route to {}", far.ip()), e))?;
+            socket.route_mtu(far).map_err(|e| Error::system(format_args!("find the route to {}", far.ip()), e))?;
         let card = Card {
             connection: u64::from_ne_bytes(random()?).into(),
             buffer: (socket.buffer as u32).into(),

@@ -1,26 +1,21 @@
 //! Getting datagrams out of the sockets, and their bytes to where they belong.
 
-use std::io::IoSliceMut;
 use std::ops::Range;
 use std::time::Instant;
 
 use nearwire_core::{Counter, Peer, Result};
 use nearwire_engine::link::Event;
 use nearwire_engine::relay::record::Item;
-use quinn_udp::{EcnCodepoint, RecvMeta};
 
 use super::UdpLink;
 use crate::protocol::connection_of;
-
-/// The kernel cuts what does not fit, and gathers up to this much.
-const SLOT: usize = 64 << 10;
-const SLOTS: usize = 8;
+use crate::socket::{Found, SLOT, SLOTS, Socket};
 
 /// What one read of a socket brought, and the run of the engine's stream that is being read.
 #[derive(Debug, Default)]
 pub struct Inbox {
     slots: Vec<u8>,
-    found: Box<[RecvMeta; SLOTS]>,
+    found: Box<[Found; SLOTS]>,
     /// The slots that have datagrams left, where the next is in the first of them, and when they came.
     unread: Range<usize>,
     at: usize,
@@ -94,10 +89,9 @@ impl UdpLink {
         if inbox.slots.is_empty() {
             inbox.slots = vec![0; SLOTS * SLOT];
         }
-        let mut slots = inbox.slots.chunks_mut(SLOT);
-        let mut slots: [_; SLOTS] = std::array::from_fn(|_| IoSliceMut::new(slots.next().unwrap_or_default()));
-        let wanted = if inbox.streak < 2 * self.sockets.len() { 1 } else { SLOTS };
-        let count = self.sockets[self.reads].receive(&mut slots[..wanted], &mut *inbox.found);
+        let (socket, is_streaming) = (&self.sockets[self.reads], inbox.streak >= 2 * self.sockets.len());
+        let receive = if is_streaming { Socket::receive::<SLOTS> } else { Socket::receive::<1> };
+        let count = receive(socket, &mut inbox.slots, &mut *inbox.found);
         self.counters.add(Counter::SystemCalls, 1);
         // It takes a whole round of empty sockets to end a streak.
         let round = self.sockets.len();
@@ -113,7 +107,7 @@ impl UdpLink {
     #[inline]
     fn open_datagram(&mut self, inbox: &mut Inbox) {
         let (slot, found) = (inbox.unread.start, &inbox.found[inbox.unread.start]);
-        let (start, len) = (slot * SLOT + inbox.at, found.stride.max(1).min(found.len - inbox.at));
+        let (start, len) = (slot * SLOT + inbox.at, found.size.max(1).min(found.len - inbox.at));
         inbox.at += len;
         if inbox.at == found.len {
             (inbox.unread.start, inbox.at) = (slot + 1, 0);
@@ -124,14 +118,14 @@ impl UdpLink {
         };
         let lane = self.list(index);
         let delivered = lane.connection.delivered();
-        let Some(fresh) = lane.connection.on_datagram(datagram, found.ecn == Some(EcnCodepoint::Ce), now) else {
+        let Some(fresh) = lane.connection.on_datagram(datagram, found.is_marked, now) else {
             return;
         };
         if lane.connection.delivered() != delivered {
             lane.outbox.on_delivered(lane.connection.delivered());
         }
         if !std::mem::replace(&mut lane.is_confirmed, true) {
-            lane.address = found.addr;
+            lane.address = found.from.unwrap_or(lane.address);
         }
         (inbox.lane, inbox.unparsed) = (Some((index, lane.peer)), start + fresh.start..start + fresh.end);
     }

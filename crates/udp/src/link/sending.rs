@@ -63,8 +63,7 @@ impl UdpLink {
             if with_pieces {
                 outbox.fill_to(connection.sent() + LONGEST_BURST as u64);
             }
-            let (most, read) =
-                (self.sockets[*socket].most_segments(), |offset, into: &mut _| outbox.read(offset, into));
+            let (most, read) = (self.sockets[*socket].most_segments, |offset, into: &mut _| outbox.read(offset, into));
             let Some(burst) = connection.transmit(&mut self.staging, most, outbox.end(), read, now) else {
                 return false;
             };
