@@ -74,6 +74,9 @@ pub trait Link {
     /// The peer has let go of the connection. [`Event::Ended`] follows what it had drained.
     fn hang_up(&mut self, peer: Peer);
 
+    /// The peer's link has reported [`Event::Silent`]. [`Event::Awake`] answers it.
+    fn on_asked(&mut self, _peer: Peer) {}
+
     /// After [`Event::Silent`]: the peer has answered on the control socket, and so has made progress since.
     fn on_awake(&mut self, _peer: Peer) {}
 
@@ -206,9 +209,11 @@ pub enum Event {
     },
     /// After `hang_up`: nothing more will arrive.
     Ended(Peer),
-    /// The medium has been silent, perhaps because the peer is busy. [`Link::on_awake`] follows when it makes progress.
-    /// Do not report it again before that.
+    /// The medium has been silent, perhaps because the peer is busy. Its link hears [`Link::on_asked`], and
+    /// [`Link::on_awake`] follows here when that has answered. Do not report it again before that.
     Silent(Peer),
+    /// The answer to [`Link::on_asked`]: this side has read all that has come.
+    Awake(Peer),
     /// The connection cannot go on. The engine disconnects it.
     Failed(Peer, Error),
     /// After `disconnect`: the link has forgotten the peer.

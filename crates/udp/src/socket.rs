@@ -4,7 +4,7 @@
 
 #![expect(unsafe_code, reason = "system calls with control messages")]
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::{io, mem, ptr};
 
@@ -33,6 +33,8 @@ pub(crate) struct Socket {
     /// How many datagrams one call can send. It falls to 1 if the kernel refuses more.
     pub(crate) most_segments: usize,
     pub(crate) coalesces: bool,
+    /// The one peer that it is connected to, while it has no other.
+    sole: Option<SocketAddr>,
 }
 
 /// What one slot was filled with.
@@ -69,10 +71,17 @@ impl Socket {
         let descriptor = open(address, interface.map(|name| name.trim().as_bytes()))?;
         let (socket, raw) = (SockRef::from(&descriptor), descriptor.as_fd().as_raw_fd());
         socket.set_recv_buffer_size(BUFFER).and_then(|()| socket.set_send_buffer_size(BUFFER))?;
-        socket.bind(&address.into()).or_else(|_| {
-            address.set_port(0);
-            socket.bind(&address.into())
-        })?;
+        // A port that the kernel chose would be lost in `share`, so a free one is found first and then asked for by number.
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            match if address.port() == 0 { Err(io::ErrorKind::AddrInUse.into()) } else { socket.bind(&address.into()) }
+            {
+                Err(_) if tries < 8 => address.set_port(0),
+                bound => break bound?,
+            }
+            address = UdpSocket::bind(address)?.local_addr()?;
+        }
         let (level, [class, hears_class, discovery]) = match address {
             SocketAddr::V4(_) => (libc::SOL_IP, [libc::IP_TOS, libc::IP_RECVTOS, libc::IP_MTU_DISCOVER]),
             SocketAddr::V6(_) => (libc::SOL_IPV6, [libc::IPV6_TCLASS, libc::IPV6_RECVTCLASS, libc::IPV6_MTU_DISCOVER]),
@@ -81,12 +90,30 @@ impl Socket {
         let options = [(class, ECT), (hears_class, 1), (discovery, libc::IP_PMTUDISC_PROBE)];
         options.into_iter().try_for_each(|(name, value)| set_option(raw, level, name, value))?;
         Ok(Self {
-            address: socket.local_addr()?.as_socket().unwrap_or(address),
+            address,
             buffer: socket.recv_buffer_size()? / 2,
             most_segments: if set_option(raw, libc::SOL_UDP, libc::UDP_SEGMENT, 0).is_ok() { SEGMENTS } else { 1 },
             coalesces: set_option(raw, libc::SOL_UDP, libc::UDP_GRO, 1).is_ok(),
+            sole: None,
             descriptor,
         })
+    }
+
+    /// Connects it to its only peer, which spares each datagram a search for its route.
+    pub(crate) fn dedicate(&mut self, to: SocketAddr) {
+        let socket = SockRef::from(&self.descriptor);
+        // Undoing it would also undo the choice of an interface.
+        self.sole = Some(to).filter(|&to| matches!(socket.device(), Ok(None)) && socket.connect(&to.into()).is_ok());
+    }
+
+    /// Undoes [`dedicate`](Self::dedicate).
+    pub(crate) fn share(&mut self) -> io::Result<()> {
+        let nowhere = libc::sockaddr { sa_family: libc::AF_UNSPEC as _, sa_data: [0; 14] };
+        // SAFETY: the pointer is to a live address of the size given.
+        let disconnect = || {
+            check(unsafe { libc::connect(self.descriptor.as_fd().as_raw_fd(), &nowhere, size_of_val(&nowhere) as _) })
+        };
+        self.sole.take().map_or(Ok(0), |_| disconnect()).map(drop)
     }
 
     /// The longest datagram that the route to `to` takes whole.
@@ -104,7 +131,11 @@ impl Socket {
 
     #[inline]
     pub(crate) fn send(&mut self, to: SocketAddr, bytes: &[u8], Burst { len, size }: Burst) -> io::Result<()> {
-        let (socket, to, bytes) = (SockRef::from(&self.descriptor), SockAddr::from(to), &bytes[..len]);
+        let (socket, bytes) = (SockRef::from(&self.descriptor), &bytes[..len]);
+        if len == size && self.sole == Some(to) {
+            return socket.send(bytes).map(drop);
+        }
+        let to = SockAddr::from(to);
         if len == size {
             return socket.send_to(bytes, &to).map(drop);
         }

@@ -80,7 +80,11 @@ impl World {
     }
 
     fn transmit(&mut self, from: usize) {
-        let read = |offset, into: &mut [u8]| into.iter_mut().zip(offset..).for_each(|(byte, at)| *byte = byte_at(at));
+        let delivered = self.ends[from].connection.delivered();
+        let read = |offset, into: &mut [u8]| {
+            assert!(into.is_empty() || offset >= delivered, "those bytes have been given up");
+            into.iter_mut().zip(offset..).for_each(|(byte, at)| *byte = byte_at(at));
+        };
         while let End { connection, end, is_busy: false, .. } = &mut self.ends[from]
             && let Some(burst) = connection.transmit(&mut self.out, 44, *end, read, self.now)
         {
@@ -226,6 +230,23 @@ fn the_size_follows_the_path_and_not_plain_loss() {
     world.ends[0].end += 1 << 20;
     world.run(Duration::from_secs(1));
     assert_eq!(world.ends[0].connection.mtu(), MTU);
+
+    // That success does not vouch for the size when the path shrinks again.
+    (world.path.mtu, world.ends[0].end) = (1300, ENDLESS[0]);
+    world.run(micros(200_000));
+    assert!(utilisation(world.run(micros(100_000))[1]) > 0.9);
+}
+
+#[test]
+fn a_trickle_of_data_does_not_hide_silence() {
+    let mut world = World::new(0, CLEAR, &[1000, 0]);
+    world.run(micros(1000));
+    world.path.loss = 100;
+    for _ in 0..50 {
+        world.ends[0].end += 10;
+        world.run(micros(10_000));
+    }
+    assert!(world.ends[0].connection.unanswered() > 10);
 }
 
 #[test]

@@ -103,6 +103,19 @@ pub(crate) struct Terms {
     pub(crate) parameters: Parameters,
 }
 
+/// What two links can say to each other when their medium is silent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Call {
+    Ping,
+    Pong,
+}
+
+impl Call {
+    pub(super) fn encode(self) -> Vec<u8> {
+        encode(if self == Self::Ping { kind::PING } else { kind::PONG }, &[])
+    }
+}
+
 /// What a message asks of the socket's owner.
 #[derive(Debug)]
 pub(super) enum Step {
@@ -115,7 +128,7 @@ pub(super) enum Step {
     /// The socket is another connection's second. Answer with [`joined`].
     Join(Pass),
     Joined,
-    Pong,
+    Call(Call),
     /// Hang up, and dial again a little later.
     Retry,
     /// The peer has hung up, for this reason.
@@ -220,8 +233,8 @@ impl Handshake {
             (Self::Hello, kind::JOIN) => (Self::Nothing, Step::Join(body.try_into().map_err(|_| malformed())?)),
             (Self::Joined, kind::JOINED) => (Self::Nothing, Step::Joined),
             (Self::Challenge(_) | Self::Welcome(_) | Self::Joined, kind::RETRY) => (Self::Nothing, Step::Retry),
-            (Self::Nothing, kind::PING) => (Self::Nothing, Step::Reply(encode(kind::PONG, &[]))),
-            (Self::Nothing, kind::PONG) => (Self::Nothing, Step::Pong),
+            (Self::Nothing, kind::PING) => (Self::Nothing, Step::Call(Call::Ping)),
+            (Self::Nothing, kind::PONG) => (Self::Nothing, Step::Call(Call::Pong)),
             _ => return Err(malformed()),
         };
         *self = next;
@@ -286,10 +299,6 @@ pub(super) fn retry() -> Vec<u8> {
 /// The listener's last message on a second socket.
 pub(super) fn joined() -> Vec<u8> {
     encode(kind::JOINED, &[])
-}
-
-pub(super) fn ping() -> Vec<u8> {
-    encode(kind::PING, &[])
 }
 
 fn encode(kind: u16, parts: &[&[u8]]) -> Vec<u8> {

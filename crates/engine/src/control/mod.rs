@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-pub(crate) use handshake::{Caller, Terms};
+pub(crate) use handshake::{Call, Caller, Terms};
 use handshake::{Handshake, Identity, Pass, Step};
 use line::{Line, Party};
 use nearwire_core::{Address, Config, Error, Key, Peer, Place, Result, Transport};
@@ -27,7 +27,7 @@ pub use poller::Signals;
 use rustc_hash::FxHashMap;
 use session::{Ending, Session};
 use slab::Slab;
-use socket::{Call, Listener};
+use socket::{Listener, Visit};
 
 /// How many callers may be unauthenticated at once. More wait in the listener's backlog, at no cost here.
 const MAX_STRANGERS: usize = 128;
@@ -48,8 +48,8 @@ pub(crate) enum News {
     Caller(LineId, Caller),
     /// The peer's terms. If this side dialled, answer with its own.
     Terms(Peer, Terms),
-    /// The peer has answered a [ping](Control::ping).
-    Awake(Peer),
+    /// The peer's link has asked, or answered.
+    Call(Peer, Call),
     /// The peer has closed the line, perhaps with a reason. Close it here too.
     HungUp(Peer, Option<String>),
     /// The handshake went wrong, for a reason that both sides should hear. Close the line.
@@ -215,10 +215,9 @@ impl Control {
         Ok(())
     }
 
-    /// Asks the peer to answer when it next makes progress.
-    pub(crate) fn ping(&self, line: LineId) {
+    pub(crate) fn call(&self, line: LineId, call: Call) {
         // If the socket has failed, reading it says so.
-        let _ = self.lines[line.0].session.as_ref().map(|session| session.write(&handshake::ping(), &[]));
+        let _ = self.lines[line.0].session.as_ref().map(|session| session.write(&call.encode(), &[]));
     }
 
     pub(crate) fn close(&mut self, line: LineId, reason: Option<&str>) {
@@ -279,8 +278,8 @@ impl Control {
                 return self.stop_listening(since + STRANGER_GRACE);
             }
             let socket = match self.listener.accept() {
-                Call::Accepted(socket) => socket,
-                Call::Unaffordable(socket, error) => {
+                Visit::Accepted(socket) => socket,
+                Visit::Unaffordable(socket, error) => {
                     // Strangers must not use up the descriptors that a real peer needs.
                     let stranger = self.strangers.first().map(|&(_, key)| LineId(key));
                     let words = stranger.map_or_else(|| handshake::refuse(&error.to_string()), |_| handshake::retry());
@@ -288,8 +287,8 @@ impl Control {
                     stranger.inspect(|&line| self.defer(line));
                     continue;
                 }
-                Call::Blocked => return self.stop_listening(now + STRANGER_GRACE),
-                Call::Nobody => return,
+                Visit::Blocked => return self.stop_listening(now + STRANGER_GRACE),
+                Visit::Nobody => return,
             };
             crowded.inspect(|&(_, key)| self.defer(LineId(key)));
             let watched = self.poller.watch(socket.as_fd(), self.lines.vacant_key());
@@ -341,7 +340,7 @@ impl Control {
         Some(match step {
             Ok(Step::Terms(terms, None)) => News::Terms(peer, terms),
             Ok(Step::Terms(terms, Some(pass))) => return self.start_join(key, peer, terms, pass),
-            Ok(Step::Pong) => News::Awake(peer),
+            Ok(Step::Call(call)) => News::Call(peer, call),
             Ok(Step::Joined) => return self.on_joined(key, peer),
             Ok(Step::Refused(reason)) => News::HungUp(peer, Some(reason)),
             Err(Ending::HungUp) => News::HungUp(peer, None),

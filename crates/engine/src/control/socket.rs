@@ -21,7 +21,7 @@ pub(super) struct Listener {
 }
 
 /// What came of accepting.
-pub(super) enum Call {
+pub(super) enum Visit {
     Accepted(Descriptor),
     /// It was accepted in the spare descriptor's place, and must be closed at once.
     Unaffordable(Descriptor, Error),
@@ -52,20 +52,20 @@ impl Listener {
         listen().map_err(|e| Error::system(shown, e))
     }
 
-    pub(super) fn accept(&mut self) -> Call {
+    pub(super) fn accept(&mut self) -> Visit {
         let accept = || Descriptor::open(|| Ok(SockRef::from(&self.socket).accept()?.0));
         if self.spare.is_none() {
             self.spare = unix_stream().ok();
         }
         match accept() {
-            Ok(socket) => Call::Accepted(socket),
-            Err(e) if matches!(e.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::ConnectionAborted) => Call::Nobody,
+            Ok(socket) => Visit::Accepted(socket),
+            Err(e) if matches!(e.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::ConnectionAborted) => Visit::Nobody,
             Err(e) => {
                 self.spare = None;
                 match accept() {
-                    Ok(socket) => Call::Unaffordable(socket, Error::system("accept a connection", e)),
-                    Err(e) if e.kind() == io::ErrorKind::WouldBlock => Call::Nobody,
-                    Err(_) => Call::Blocked,
+                    Ok(socket) => Visit::Unaffordable(socket, Error::system("accept a connection", e)),
+                    Err(e) if e.kind() == io::ErrorKind::WouldBlock => Visit::Nobody,
+                    Err(_) => Visit::Blocked,
                 }
             }
         }

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::connection::{Connections, Intake};
 use super::mailbox::{Letter, Mailbox};
-use crate::control::Control;
+use crate::control::{Call, Control};
 use crate::link::{Backlog, Event, Link, TransferId};
 use crate::protocol::frame::Outcome;
 
@@ -81,12 +81,18 @@ impl<L: Link> Hub<L> {
             Event::Fetched { peer, id, buffer, path } => self.on_fetched(peer, id, buffer, path),
             Event::Returned { peer, id, payload } => self.complete_send(peer, id, payload),
             Event::Ended(peer) => self.on_ended(peer),
-            Event::Silent(peer) => {
-                self.connections.live(peer).and_then(|it| it.line).into_iter().for_each(|line| self.control.ping(line))
-            }
+            Event::Silent(peer) => self.call(peer, Call::Ping),
+            Event::Awake(peer) => self.call(peer, Call::Pong),
             Event::Failed(peer, error) => self.on_link_failed(peer, error),
             Event::Gone(peer) => self.on_gone(peer),
         }
+    }
+
+    fn call(&mut self, peer: Peer, call: Call) {
+        self.connections
+            .live(peer)
+            .and_then(|connection| connection.line)
+            .inspect(|&line| self.control.call(line, call));
     }
 
     #[cold]

@@ -5,7 +5,7 @@ use zerocopy::IntoBytes;
 
 use super::connection::Phase;
 use super::hub::{Hub, Notice};
-use crate::control::{Caller, LineId, News, Terms};
+use crate::control::{Call, Caller, LineId, News, Terms};
 use crate::link::{Link, Meeting};
 use crate::protocol::credit::Receipts;
 use crate::protocol::frame::{OFFER, OfferFrame};
@@ -66,10 +66,9 @@ impl<L: Link> Hub<L> {
                         self.end(peer, Err(error));
                     }
                 }
-                News::Awake(peer) if self.connections.live(peer).is_some_and(|it| it.is_linked()) => {
-                    self.link.on_awake(peer)
-                }
-                News::Awake(_) => {}
+                News::Call(peer, _) if !self.connections.live(peer).is_some_and(|it| it.is_linked()) => {}
+                News::Call(peer, Call::Ping) => self.link.on_asked(peer),
+                News::Call(peer, Call::Pong) => self.link.on_awake(peer),
                 News::HungUp(peer, last_words) => self.on_hung_up(peer, last_words),
                 News::Objection(peer, objection) => self.on_objection(peer, &objection),
                 News::Failed(peer, error) => self.end(peer, Err(error)),

@@ -43,6 +43,7 @@ pub struct UdpLink {
     timed: Vec<usize>,
     next_deadline: Option<Instant>,
     hung_up: Vec<Peer>,
+    questions: Vec<(Peer, Question)>,
     /// Where a burst is put together, and the one there that its socket has refused for now.
     staging: Vec<u8>,
     stuck: Option<Stuck>,
@@ -62,6 +63,14 @@ pub struct UdpLink {
     counters: Counters,
 }
 
+/// Who has asked, on the control socket, why the other is silent.
+#[derive(Debug)]
+enum Question {
+    Theirs,
+    /// It has been answered.
+    Ours,
+}
+
 impl UdpLink {
     pub(crate) fn new(config: &Config, stats: &Stats, signals: &Signals) -> Self {
         let told = if let Some(Place::Net(addresses)) = &config.place { addresses.first() } else { None };
@@ -74,6 +83,7 @@ impl UdpLink {
             timed: Vec::new(),
             next_deadline: None,
             hung_up: Vec::new(),
+            questions: Vec::new(),
             staging: vec![0; LONGEST_BURST],
             stuck: None,
             spares: Vec::new(),
@@ -127,7 +137,8 @@ impl Link for UdpLink {
         let (has_answered, mut wanted) = (matches!(meeting, Meeting::Answered(_)), near);
         wanted.set_port(if has_answered { near.port() } else { self.port });
         let index = self.socket_at(wanted)?;
-        let socket = &self.sockets[index];
+        let socket = &mut self.sockets[index];
+        socket.share().map_err(|e| Error::system("share a UDP socket", e))?;
         let mtu =
             socket.route_mtu(far).map_err(|e| Error::system(format_args!("find the route to {}", far.ip()), e))?;
         let card = Card {
@@ -223,20 +234,24 @@ impl Link for UdpLink {
         self.hung_up.push(peer);
     }
 
+    fn on_asked(&mut self, peer: Peer) {
+        self.questions.push((peer, Question::Theirs));
+    }
+
     fn on_awake(&mut self, peer: Peer) {
-        let patience = self.patience;
-        let failure = self.lane(peer.index()).on_awake(patience);
-        self.events.extend(failure);
+        self.questions.push((peer, Question::Ours));
     }
 
     fn disconnect(&mut self, peer: Peer) {
         self.halves.remove(&peer);
         self.hung_up.retain(|&other| other != peer);
+        self.questions.retain(|&(other, _)| other != peer);
         if let Some(lane) = self.lanes.get_mut(peer.index()).and_then(Option::take) {
             self.by_id.remove(&lane.id);
             [&mut self.listed, &mut self.timed]
                 .into_iter()
                 .for_each(|list| list.retain(|&other| other != peer.index()));
+            self.stuck.take_if(|_| self.listed.is_empty());
             lane.abandon(&mut self.events);
         }
         self.events.push_back(Event::Gone(peer));
@@ -244,6 +259,8 @@ impl Link for UdpLink {
 
     fn tick(&mut self) {
         self.list_overdue();
+        // A socket's signal may just have been used up.
+        (self.reads, self.is_behind) = (self.sockets.len(), true);
     }
 
     fn arm(&mut self) -> Sleep {

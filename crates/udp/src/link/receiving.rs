@@ -7,7 +7,7 @@ use nearwire_core::{Counter, Peer, Result};
 use nearwire_engine::link::Event;
 use nearwire_engine::relay::record::Item;
 
-use super::UdpLink;
+use super::{Question, UdpLink};
 use crate::protocol::connection_of;
 use crate::socket::{Found, SLOT, SLOTS, Socket};
 
@@ -20,6 +20,8 @@ pub struct Inbox {
     unread: Range<usize>,
     at: usize,
     time: Option<Instant>,
+    /// The socket that was read last.
+    socket: usize,
     /// How many reads in a row have found something. A lone datagram is not worth a look for a second.
     streak: usize,
     /// Whose bytes are being parsed. They are in `released` if they had come early, and otherwise in a slot.
@@ -77,19 +79,36 @@ impl UdpLink {
                 // All that a peer had drained was acknowledged, and so has been read.
                 self.events.extend(self.hung_up.drain(..).map(Event::Ended));
                 self.is_behind = inbox.streak > 0;
+                if !self.is_behind && !self.questions.is_empty() {
+                    self.answer_questions();
+                }
                 break;
             }
         }
         None
     }
 
+    /// Only with the sockets empty is it certain that a peer's datagrams have not come, and are not merely waiting.
+    #[cold]
+    fn answer_questions(&mut self) {
+        while let Some((peer, question)) = self.questions.pop() {
+            let patience = self.patience;
+            let answer = match question {
+                Question::Theirs => Some(Event::Awake(peer)),
+                Question::Ours => self.lane(peer.index()).on_awake(patience),
+            };
+            self.events.extend(answer);
+        }
+    }
+
     #[inline]
     fn read(&mut self, inbox: &mut Inbox) {
         self.reads -= 1;
+        inbox.socket = (inbox.socket + 1) % self.sockets.len();
         if inbox.slots.is_empty() {
             inbox.slots = vec![0; SLOTS * SLOT];
         }
-        let (socket, is_streaming) = (&self.sockets[self.reads], inbox.streak >= 2 * self.sockets.len());
+        let (socket, is_streaming) = (&self.sockets[inbox.socket], inbox.streak >= 2 * self.sockets.len());
         let receive = if is_streaming { Socket::receive::<SLOTS> } else { Socket::receive::<1> };
         let count = receive(socket, &mut inbox.slots, &mut *inbox.found);
         self.counters.add(Counter::SystemCalls, 1);
@@ -116,6 +135,7 @@ impl UdpLink {
         let Some((&index, now)) = connection_of(datagram).and_then(|id| self.by_id.get(&id)).zip(inbox.time) else {
             return;
         };
+        let is_alone = self.by_id.len() == 1 && self.halves.is_empty();
         let lane = self.list(index);
         let delivered = lane.connection.delivered();
         let Some(fresh) = lane.connection.on_datagram(datagram, found.is_marked, now) else {
@@ -124,10 +144,12 @@ impl UdpLink {
         if lane.connection.delivered() != delivered {
             lane.outbox.on_delivered(lane.connection.delivered());
         }
+        (inbox.lane, inbox.unparsed) = (Some((index, lane.peer)), start + fresh.start..start + fresh.end);
         if !std::mem::replace(&mut lane.is_confirmed, true) {
             lane.address = found.from.unwrap_or(lane.address);
+            let (socket, address) = (lane.socket, lane.address);
+            is_alone.then(|| self.sockets[socket].dedicate(address));
         }
-        (inbox.lane, inbox.unparsed) = (Some((index, lane.peer)), start + fresh.start..start + fresh.end);
     }
 
     /// Takes one step through the inbox. Returns whether that has found a run of the stream.

@@ -96,9 +96,9 @@ impl Inbound {
         }
     }
 
-    /// Writes an acknowledgement at the start of `out`, and returns its length.
+    /// Writes an acknowledgement at the start of `out`, and returns its length. If it goes, call `on_ack_sent`.
     #[inline]
-    pub(super) fn write_ack(&mut self, out: &mut [u8], now: Instant) -> usize {
+    pub(super) fn write_ack(&self, out: &mut [u8], now: Instant) -> usize {
         let (mut len, mut ranges, mut held) = (size_of::<Ack>(), 0, self.held.iter().peekable());
         while let Some((&start, run)) = held.next().filter(|_| usize::from(ranges) < MAX_RANGES) {
             let mut end = start + run.len() as u64;
@@ -119,7 +119,12 @@ impl Inbound {
             ranges: ranges.into(),
         };
         out[..size_of::<Ack>()].copy_from_slice(ack.as_bytes());
-        self.due = None;
         len
+    }
+
+    /// A size is reported once, or it would vouch for a later probe.
+    #[inline]
+    pub(super) fn on_ack_sent(&mut self) {
+        (self.due, self.probed) = (None, 0);
     }
 }

@@ -108,12 +108,11 @@ impl Connection {
         for _ in 0..most.min(out.len() / mtu) {
             let out = &mut out[len..len + mtu];
             // The acknowledgement rides on the first, if there turns out to be one.
-            let (due, mut start) = (self.inbound.due, HEADER);
-            if len == 0 && due.is_some() {
+            let mut start = HEADER;
+            if len == 0 && self.inbound.due.is_some() {
                 start += self.inbound.write_ack(&mut out[HEADER..], now);
             }
             let Some(bytes) = self.outbound.next(if self.has_heard { end } else { 0 }, mtu - start) else {
-                self.inbound.due = due;
                 break;
             };
             let size = self.finish(out, start, bytes, 0, &mut read, now);
@@ -125,7 +124,10 @@ impl Connection {
         if len == 0 {
             return self.transmit_lone(out, read, now).map(|len| Burst { len, size: len });
         }
-        self.outbound.asked = Some(now);
+        // Once probes go unanswered, a trickle of new data must not put the next one off.
+        if self.outbound.probes == 0 {
+            self.outbound.asked = Some(now);
+        }
         if self.outbound.is_limited() {
             out[(len - 1) / mtu * mtu + std::mem::offset_of!(Header, word)] |= URGENT;
         }
@@ -161,11 +163,15 @@ impl Connection {
         out: &mut [u8],
         start: usize,
         bytes: Range<u64>,
-        flags: u8,
+        mut flags: u8,
         mut read: impl FnMut(u64, &mut [u8]),
         now: Instant,
     ) -> usize {
-        let word = self.outbound.next_number << 8 | u64::from(if start > HEADER { flags | ACK } else { flags });
+        if start > HEADER {
+            flags |= ACK;
+            self.inbound.on_ack_sent();
+        }
+        let word = self.outbound.next_number << 8 | u64::from(flags);
         let header = Header { connection: self.id.into(), offset: bytes.start.into(), word: word.into() };
         let size = start + (bytes.end - bytes.start) as usize;
         out[..HEADER].copy_from_slice(header.as_bytes());

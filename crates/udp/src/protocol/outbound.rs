@@ -97,9 +97,12 @@ impl Outbound {
     /// The end of the last datagram, to be sent again as a probe. Its answer shows what else is missing.
     pub(super) fn tail(&mut self, most: usize) -> Range<u64> {
         self.probes += 1;
-        let Some(last) = self.flight.back().map(Sent::bytes) else { return 0..0 };
+        // A repeat may still be in flight when the bytes that it stood in for have been delivered after all.
+        let Some(last) = self.flight.iter().map(Sent::bytes).rfind(|bytes| bytes.end > self.delivered) else {
+            return 0..0;
+        };
         self.tally.retransmissions += 1;
-        last.start.max(last.end.saturating_sub(most as u64))..last.end
+        last.start.max(self.delivered).max(last.end.saturating_sub(most as u64))..last.end
     }
 
     #[inline]

@@ -37,7 +37,7 @@ pub(super) struct Ack {
     pub(super) delay: U16,
     /// How many datagrams the network has marked as congested. It wraps.
     pub(super) marks: U16,
-    /// The size of the last padded datagram.
+    /// The size of a padded datagram that has come since the last acknowledgement, or zero.
     pub(super) probed: U16,
     /// How many ranges follow.
     pub(super) ranges: U16,
