@@ -108,12 +108,12 @@ impl Socket {
 
     /// Undoes [`dedicate`](Self::dedicate).
     pub(crate) fn share(&mut self) -> io::Result<()> {
-        let nowhere = libc::sockaddr { sa_family: libc::AF_UNSPEC as _, sa_data: [0; 14] };
-        // SAFETY: the pointer is to a live address of the size given.
-        let disconnect = || {
-            check(unsafe { libc::connect(self.descriptor.as_fd().as_raw_fd(), &nowhere, size_of_val(&nowhere) as _) })
-        };
-        self.sole.take().map_or(Ok(0), |_| disconnect()).map(drop)
+        if self.sole.take().is_some() {
+            let nowhere = libc::sockaddr { sa_family: libc::AF_UNSPEC as _, sa_data: [0; 14] };
+            // SAFETY: the pointer is to a live address of the size given.
+            check(unsafe { libc::connect(self.descriptor.as_fd().as_raw_fd(), &nowhere, size_of_val(&nowhere) as _) })?;
+        }
+        Ok(())
     }
 
     /// The longest datagram that the route to `to` takes whole.
