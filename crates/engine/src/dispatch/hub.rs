@@ -113,7 +113,13 @@ impl<L: Link> Operations for Hub<L> {
 
     #[inline(always)]
     fn send(&mut self, to: Peer, tag: u64, bytes: &[u8]) -> Result<()> {
-        self.send_small(to, tag, bytes.len(), move |body| copy(body, bytes))
+        self.send_small(
+            to,
+            tag,
+            bytes.len(),
+            #[inline(always)]
+            move |body| copy(body, bytes),
+        )
     }
 
     #[inline(always)]

@@ -25,7 +25,10 @@ impl<L: Link> Hub<L> {
             && !self.origin.is_inherited()
             && let Some(space) = self.link.reserve(to, envelope.size())
         {
-            space.write(|frame| frame::write_message(frame, envelope, fill));
+            space.write(
+                #[inline(always)]
+                |frame| frame::write_message(frame, envelope, fill),
+            );
             connection.credits.spend(envelope.size());
             connection.limits.counters.sent(envelope.class, Path::Inline, len);
             return Ok(());

@@ -219,17 +219,17 @@ pub(crate) fn write_message(frame: &mut [u8], envelope: Envelope, fill: impl FnO
 #[inline(always)]
 pub(crate) fn whole_message(bytes: &[u8]) -> Option<(Envelope, &[u8], usize)> {
     let (lead, rest) = Lead::read_from_prefix(bytes).ok()?;
-    let (envelope, body) = match lead.kind() {
-        kind::BRIEF => (lead.envelope(lead.0.get() >> 24, lead.len()), rest),
-        kind::MESSAGE => {
-            let (tag, body) = U64::read_from_prefix(rest).ok()?;
-            (Some(lead.envelope(tag.get(), lead.len())).filter(|envelope| !envelope.is_brief())?, body)
-        }
-        _ => return None,
+    let len = lead.len();
+    let message = |tag, start: usize| {
+        let size = start + padded(len);
+        (len <= MAX_SEND && size <= bytes.len()).then(|| (lead.envelope(tag, len), &bytes[start..start + len], size))
     };
-    let len = envelope.len;
-    (len <= MAX_SEND && padded(len) <= body.len())
-        .then(|| (envelope, &body[..len], bytes.len() - body.len() + padded(len)))
+    // A branch each, so that finding the next frame waits only for the length.
+    if lead.kind() == kind::BRIEF {
+        return message(lead.0.get() >> 24, LEAD);
+    }
+    let (tag, _) = U64::read_from_prefix(rest).ok().filter(|_| lead.kind() == kind::MESSAGE)?;
+    message(tag.get(), HEADER).filter(|(envelope, ..)| !envelope.is_brief())
 }
 
 impl Frame {
