@@ -118,6 +118,7 @@ fn parse_net(hosts: &str, port: &str, lookup: Lookup) -> Result<Vec<SocketAddr>,
         match format!("{host}:{port}").parse() {
             Ok(address) => found.push(address),
             Err(_) if host.is_empty() => return Err("the host is missing: 0.0.0.0 listens on every address".into()),
+            Err(_) if host.contains('%') => return Err("a zone goes by its number, as in [fe80::1%2]:7000".into()),
             Err(_) if host.contains(':') => return Err("an IPv6 address goes in brackets, as in [::1]:7000".into()),
             Err(_) if lookup == Lookup::Forbidden => return Err(format!("use Address::resolve to look {host:?} up")),
             Err(_) => found.extend((host, port).to_socket_addrs().map_err(|e| format!("cannot find {host:?}: {e}"))?),

@@ -101,12 +101,13 @@ impl Lane {
     }
 
     /// The peer has made progress. If it has heard nothing for `patience` of that, the datagrams are not getting through.
-    pub(crate) fn on_awake(&mut self, patience: Duration) -> Option<Event> {
+    pub(crate) fn on_awake(&mut self, own: SocketAddr, patience: Duration) -> Option<Event> {
         self.silence.is_asking = false;
         self.silence.proven += LONGEST_PROBE;
         (self.connection.unanswered() >= SUSPICIOUS && self.silence.proven >= patience).then(|| {
-            let (address, cure) = (self.address, "open the UDP port in each host's firewall, or use tcp");
-            let message = format!("the peer answers over TCP, but UDP to or from {address} is blocked: {cure}");
+            let (address, cure) =
+                (self.address, "keep the listener's UDP port free and open it in the firewall, or use tcp");
+            let message = format!("the peer answers over TCP, but UDP between {own} and {address} is blocked: {cure}");
             Event::Failed(self.peer, io::Error::other(message).into())
         })
     }

@@ -20,7 +20,7 @@ use sending::Stuck;
 use zerocopy::IntoBytes;
 
 use crate::lane::{Card, Half, Lane};
-use crate::protocol::LONGEST_BURST;
+use crate::protocol::{BASE_MTU, LONGEST_BURST};
 use crate::socket::Socket;
 
 const COUNTERS: &[Counter] = &[Counter::Retransmissions, Counter::CongestionEvents];
@@ -141,6 +141,11 @@ impl Link for UdpLink {
         socket.share().map_err(|e| Error::system("share a UDP socket", e))?;
         let mtu =
             socket.route_mtu(far).map_err(|e| Error::system(format_args!("find the route to {}", far.ip()), e))?;
+        if mtu < BASE_MTU {
+            let refusal =
+                format_args!("the route to {} takes datagrams of {mtu} bytes, and udp needs {BASE_MTU}", far.ip());
+            return Err(Error::invalid(format_args!("{refusal}: raise the MTU to 1280, or use tcp")));
+        }
         let card = Card {
             connection: u64::from_ne_bytes(random()?).into(),
             buffer: (socket.buffer as u32).into(),

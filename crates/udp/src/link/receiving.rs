@@ -95,7 +95,9 @@ impl UdpLink {
             let patience = self.patience;
             let answer = match question {
                 Question::Theirs => Some(Event::Awake(peer)),
-                Question::Ours => self.lane(peer.index()).on_awake(patience),
+                Question::Ours => self.lanes[peer.index()]
+                    .as_mut()
+                    .and_then(|lane| lane.on_awake(self.sockets[lane.socket].address, patience)),
             };
             self.events.extend(answer);
         }
