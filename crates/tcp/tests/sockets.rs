@@ -154,7 +154,7 @@ mod cases {
                     (config.linger, config.place) = (Duration::ZERO, place.map(|it| it.place().clone()))
                 })
             };
-            let (address, mut usage) = (hasty(None)?.address().clone(), Vec::new());
+            let (address, mut usage) = (stage.lasting_address()?, Vec::new());
             for round in 0..100 {
                 let mut pair = [hasty(None)?, hasty(Some(&address))?];
                 let peer = pair[0].connect(&address)?;

@@ -1,6 +1,7 @@
 //! Tests with more than one process. A helper is the same test, started again, which takes the other branch.
 
 use std::net::Ipv4Addr;
+use std::ops::Range;
 use std::process::{self, Command, Stdio};
 use std::{env, thread};
 
@@ -106,6 +107,18 @@ impl<E: Endpoint> Stage<E> {
         let host = Ipv4Addr::new(10, 9, 0, if self.job.is_some() { 1 } else { 2 });
         config.place = far_host().map(|_| Place::Net(vec![(host, 0).into()]));
         config
+    }
+
+    /// An address that stays free while nobody listens there. A port that the kernel chose would not: it may choose that
+    /// again, for any socket of any test.
+    pub fn lasting_address(&self) -> Result<Address> {
+        const BELOW_EPHEMERAL: Range<u32> = 10_000..30_000;
+        let chosen = self.actor()?.address().clone();
+        let Place::Net(sockets) = chosen.place() else { return Ok(chosen) };
+        let ports = BELOW_EPHEMERAL.cycle().skip(process::id() as usize % BELOW_EPHEMERAL.len());
+        let places = ports.take(100).map(|port| Place::Net(vec![(sockets[0].ip(), port as u16).into()]));
+        let mut free = places.filter_map(|place| self.actor_with(|config| config.place = Some(place)).ok());
+        Ok(free.next().expect("no port is free").address().clone())
     }
 
     /// An endpoint that listens where another did.

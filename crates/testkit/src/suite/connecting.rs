@@ -51,7 +51,7 @@ pub fn crossed_dials_survive_a_shutdown<E: Endpoint>(stage: &Stage<E>) -> Result
 }
 
 pub fn dialling_nobody_fails_by_name<E: Endpoint>(stage: &Stage<E>) -> Result<()> {
-    stage.helpers(|helper| helper.channel.send(&stage.actor()?.address().to_string()));
+    stage.helpers(|helper| helper.channel.send(&stage.lasting_address()?.to_string()));
     let (mut actor, mut helper) = (stage.actor()?, stage.spawn(1)?);
     let vacant: Address = helper.channel().receive()?.parse()?;
     helper.join()?;
@@ -130,7 +130,7 @@ pub fn a_restarted_peer_gets_a_new_connection<E: Endpoint>(stage: &Stage<E>) -> 
             let peer = actor.accept()?;
             return echo(&mut actor, peer);
         }
-        let mut actor = stage.actor()?;
+        let mut actor = stage.actor_at(&stage.lasting_address()?)?;
         helper.channel.send(&actor.address().to_string())?;
         let peer = actor.accept()?;
         actor.post(peer, 0, LARGE)?;
