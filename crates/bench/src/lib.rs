@@ -28,6 +28,7 @@ pub mod msg_comm;
 pub mod partner;
 pub mod pattern;
 mod session;
+pub mod shapes;
 mod size;
 mod workload;
 

@@ -202,6 +202,18 @@ impl<H: Handler> Handler for Filter<'_, H> {
         if done.peer == self.peer { self.handler.on_landed(ops, token, done) } else { Ok(()) }
     }
 
+    fn on_put(&mut self, ops: &mut impl Operations, token: Token, done: Done<Payload>) -> Result<()> {
+        if done.peer == self.peer { self.handler.on_put(ops, token, done) } else { Ok(()) }
+    }
+
+    fn on_get(&mut self, ops: &mut impl Operations, token: Token, done: Done<PayloadMut>) -> Result<()> {
+        if done.peer == self.peer { self.handler.on_get(ops, token, done) } else { Ok(()) }
+    }
+
+    fn on_atomic(&mut self, ops: &mut impl Operations, token: Token, peer: Peer, old: Result<u64>) -> Result<()> {
+        if peer == self.peer { self.handler.on_atomic(ops, token, peer, old) } else { Ok(()) }
+    }
+
     fn on_flush(&mut self, ops: &mut impl Operations, token: Token, peer: Peer, result: Result<()>) -> Result<()> {
         if peer == self.peer { self.handler.on_flush(ops, token, peer, result) } else { Ok(()) }
     }

@@ -37,11 +37,11 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     for transport in arguments.target.transports()? {
         let blame = |error| nearwire::Error::other(format!("FAILED with --seed {seed}: {error}"));
         let tally = arguments.target.with_session(transport, |session| session.check(plan).map_err(blame));
-        let Tally { sent, verified, verified_bytes, stopped, flushes } = tally.context(transport)?;
+        let Tally { sent, verified, verified_bytes, stopped, flushes, accesses } = tally.context(transport)?;
         writeln!(
             out,
-            "{transport} ok with --seed {seed}: out, {sent} messages ({stopped} declined or cancelled on purpose) and \
-             {flushes} flushes; in, {verified} messages of {verified_bytes} bytes in all; both ends verified every byte"
+            "{transport} ok with --seed {seed}: out, {sent} messages ({stopped} declined or cancelled on purpose), \
+             {accesses} puts, gets and atomics, and {flushes} flushes; in, {verified} messages of {verified_bytes} bytes in all; both ends verified every byte"
         )?;
     }
     Ok(())

@@ -3,9 +3,8 @@
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use crate::{
-    Address, Buffer, Class, Handler, Offer, Payload, PayloadMut, Peer, PeerInfo, Rejected, Result, Stats, Token, Waker,
-};
+use crate::{Address, Atomic, Buffer, Class, Handler, Local, Offer, Payload, PayloadMut, Peer, PeerInfo, Region};
+use crate::{Rejected, Remote, RemoteKey, Result, Rights, Stats, Token, Waker};
 
 /// The longest message that [`send`](Operations::send) and [`send_with`](Operations::send_with) take, on every
 /// transport. A longer one goes by [`send_owned`](Operations::send_owned), and is first offered to its receiver.
@@ -75,7 +74,7 @@ pub trait Operations {
     /// Sends a message of any length with the fewest copies. [`on_send`](Handler::on_send) gives the buffer back.
     fn send_owned(&mut self, to: Peer, tag: u64, data: Payload, token: Token) -> Result<(), Rejected<Payload>>;
 
-    /// Whether the next send to `to` will be accepted, whatever its length.
+    /// Whether `to` has room for the next send or one-sided operation, whatever its length.
     ///
     /// After a false, as after a `NoRoom`, [`on_room`](Handler::on_room) or the peer's end follows.
     fn has_room(&mut self, to: Peer) -> bool;
@@ -110,11 +109,11 @@ pub trait Operations {
     fn peer(&self, peer: Peer) -> Option<PeerInfo>;
 
     /// Tries to stop the large sends and receives with `peer` that carry `token`. Each still completes, with
-    /// [`Cancelled`](crate::Error::Cancelled) if it was stopped in time.
+    /// [`Cancelled`](crate::Error::Cancelled) if it was stopped in time. Only [`abort`](Self::abort) stops a put or a get.
     fn cancel(&mut self, peer: Peer, token: Token);
 
     /// Sends what is queued. [`on_flush`](Handler::on_flush) follows once the peer's handler has seen every earlier
-    /// message, and every earlier large one has completed.
+    /// message, and every earlier large message and one-sided operation has completed.
     fn flush(&mut self, peer: Peer, token: Token) -> Result<()>;
 
     /// Closes the connection in both directions, after all that either side has sent. It ends any pause.
@@ -124,6 +123,62 @@ pub trait Operations {
 
     /// Ends the connection now, with no help from the peer, which sees a failure. Every open operation completes.
     fn abort(&mut self, peer: Peer);
+
+    /// Exposes memory to peers that have its key: a pool buffer, which they reach fastest, or any other.
+    fn register(&mut self, memory: PayloadMut, rights: Rights) -> Result<Region, Rejected<PayloadMut>>;
+
+    /// Like [`register`](Self::register) with [`Rights::READ`], for memory that cannot be written.
+    fn register_read_only(&mut self, memory: Payload) -> Result<Region, Rejected<Payload>>;
+
+    /// Returns the region's key, and prepares the way for `peer`. If that then gets the key in a message, even its first
+    /// operation needs no help from this endpoint, wherever the transport allows that.
+    ///
+    /// A peer that has the key without this is granted the region when its first operation arrives here.
+    fn grant(&mut self, region: &Region, peer: Peer) -> Result<RemoteKey>;
+
+    /// Shuts every peer out of the region. [`on_revoke`](Handler::on_revoke) gives the memory back once nothing can touch it,
+    /// for which no peer need make progress. A peer that uses the key from now on loses its connection.
+    fn revoke(&mut self, region: Region, token: Token) -> Result<(), Rejected<Region>>;
+
+    /// Writes to a peer's region. With a token, [`on_put`](Handler::on_put) follows once the bytes are there. With or without,
+    /// a [`flush`](Self::flush) waits for it, and the peer sees later messages only after the bytes.
+    ///
+    /// It is rejected, with no byte moved, if the layouts differ in length or are out of range, the destination overlaps
+    /// itself, the key lacks the right, or there is [no room](Self::has_room). Once accepted, it fails only if the connection
+    /// does, which a wrong or revoked key causes.
+    fn put<'a>(
+        &mut self,
+        peer: Peer,
+        from: Local<'a, Payload>,
+        to: Remote,
+        token: Option<Token>,
+    ) -> Result<(), Rejected<Local<'a, Payload>>>;
+
+    /// A [`put`](Self::put) that the peer hears of. Its [`on_recv`](Handler::on_recv) gets an empty message with this tag, once
+    /// the bytes of this put and of all before it are in place, and never if one of them failed.
+    fn put_and_notify<'a>(
+        &mut self,
+        peer: Peer,
+        from: Local<'a, Payload>,
+        to: Remote,
+        tag: u64,
+        token: Option<Token>,
+    ) -> Result<(), Rejected<Local<'a, Payload>>>;
+
+    /// Reads from a peer's region. With a token, [`on_get`](Handler::on_get) follows. Otherwise it is like [`put`](Self::put),
+    /// but is in no order with anything until it completes.
+    fn get<'a>(
+        &mut self,
+        peer: Peer,
+        from: Remote,
+        into: Local<'a, PayloadMut>,
+        token: Option<Token>,
+    ) -> Result<(), Rejected<Local<'a, PayloadMut>>>;
+
+    /// Changes the word at `offset`, a multiple of 8, in a peer's region. It is atomic with every other such call on that
+    /// region, from any peer. With a token, [`on_atomic`](Handler::on_atomic) brings what the word held before.
+    fn atomic(&mut self, peer: Peer, key: RemoteKey, offset: usize, atomic: Atomic, token: Option<Token>)
+    -> Result<()>;
 
     /// Sets the class under which later sends are counted, here and at their receivers.
     fn set_class(&mut self, class: Class);

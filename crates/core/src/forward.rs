@@ -26,6 +26,26 @@ macro_rules! forward_operations {
             fn flush(peer: $crate::Peer, token: $crate::Token) -> $crate::Result<()>;
             fn close(peer: $crate::Peer) -> ();
             fn abort(peer: $crate::Peer) -> ();
+            fn register(memory: $crate::PayloadMut, rights: $crate::Rights)
+                -> $crate::Result<$crate::Region, $crate::Rejected<$crate::PayloadMut>>;
+            fn register_read_only(memory: $crate::Payload)
+                -> $crate::Result<$crate::Region, $crate::Rejected<$crate::Payload>>;
+            fn grant(region: &$crate::Region, peer: $crate::Peer) -> $crate::Result<$crate::RemoteKey>;
+            fn revoke(region: $crate::Region, token: $crate::Token) -> $crate::Result<(), $crate::Rejected<$crate::Region>>;
+            fn put<'a>(
+                peer: $crate::Peer, from: $crate::Local<'a, $crate::Payload>, to: $crate::Remote, token: Option<$crate::Token>
+            ) -> $crate::Result<(), $crate::Rejected<$crate::Local<'a, $crate::Payload>>>;
+            fn put_and_notify<'a>(
+                peer: $crate::Peer, from: $crate::Local<'a, $crate::Payload>, to: $crate::Remote, tag: u64,
+                token: Option<$crate::Token>
+            ) -> $crate::Result<(), $crate::Rejected<$crate::Local<'a, $crate::Payload>>>;
+            fn get<'a>(
+                peer: $crate::Peer, from: $crate::Remote, into: $crate::Local<'a, $crate::PayloadMut>,
+                token: Option<$crate::Token>
+            ) -> $crate::Result<(), $crate::Rejected<$crate::Local<'a, $crate::PayloadMut>>>;
+            fn atomic(
+                peer: $crate::Peer, key: $crate::RemoteKey, offset: usize, atomic: $crate::Atomic, token: Option<$crate::Token>
+            ) -> $crate::Result<()>;
             fn set_class(class: $crate::Class) -> ();
         }
 
@@ -33,9 +53,9 @@ macro_rules! forward_operations {
             $with!(self, inner => inner.peer(peer))
         }
     };
-    ($with:ident: $(fn $name:ident($($argument:ident: $type:ty),*) -> $returns:ty;)*) => {$(
+    ($with:ident: $(fn $name:ident$(<$lifetime:lifetime>)?($($argument:ident: $type:ty),*) -> $returns:ty;)*) => {$(
         #[inline(always)]
-        fn $name(&mut self, $($argument: $type),*) -> $returns {
+        fn $name$(<$lifetime>)?(&mut self, $($argument: $type),*) -> $returns {
             $with!(self, inner => inner.$name($($argument),*))
         }
     )*};

@@ -27,6 +27,27 @@ pub trait Handler {
         done.result
     }
 
+    /// A [`put`](Operations::put) that had a token completed: its bytes are in the peer's memory.
+    fn on_put(&mut self, ops: &mut impl Operations, token: Token, done: Done<Payload>) -> Result<()> {
+        done.result
+    }
+
+    /// A [`get`](Operations::get) that had a token completed.
+    fn on_get(&mut self, ops: &mut impl Operations, token: Token, done: Done<PayloadMut>) -> Result<()> {
+        done.result
+    }
+
+    /// An [`atomic`](Operations::atomic) that had a token completed, and found this in the word.
+    fn on_atomic(&mut self, ops: &mut impl Operations, token: Token, peer: Peer, old: Result<u64>) -> Result<()> {
+        old.map(drop)
+    }
+
+    /// A [`revoke`](Operations::revoke) completed. The memory is absent only if it came from the pool, and a connection was
+    /// aborted while its peer was in the middle of copying.
+    fn on_revoke(&mut self, ops: &mut impl Operations, token: Token, memory: Option<Payload>) -> Result<()> {
+        Ok(())
+    }
+
     /// A [`flush`](Operations::flush) completed.
     fn on_flush(&mut self, ops: &mut impl Operations, token: Token, peer: Peer, result: Result<()>) -> Result<()> {
         result
@@ -48,19 +69,19 @@ pub trait Handler {
     }
 }
 
-/// The completion of a send or a receive.
+/// The completion of a send, a receive, a put or a get.
 #[derive(Debug)]
 pub struct Done<P> {
     /// The other end.
     pub peer: Peer,
-    /// The message's tag.
+    /// The message's tag. It is zero for a put or a get.
     pub tag: u64,
-    /// The message's length, which a receive buffer may exceed.
+    /// How many bytes it moves, which its buffer may exceed.
     pub len: usize,
-    /// The operation's buffer. It is absent only if it came from the pool and the peer can still reach it: because the
-    /// peer kept the message, or because the connection failed while the peer was using it.
+    /// The operation's buffer, if it owned one. It does not come back if it is from the pool and the peer can still reach
+    /// it: because the peer kept the message, or because the connection failed while the peer was using it.
     pub buffer: Option<P>,
-    /// How it went. After a failed receive, the buffer's contents are unspecified.
+    /// How it went. After a failure, the destination's contents are unspecified.
     pub result: Result<()>,
 }
 

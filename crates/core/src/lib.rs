@@ -23,6 +23,7 @@
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 compile_error!("nearwire runs on 64-bit Linux");
 
+mod access;
 mod address;
 mod config;
 mod copy;
@@ -31,6 +32,7 @@ mod error;
 mod forward;
 mod handler;
 mod key;
+mod layout;
 mod message;
 mod payload;
 mod peer;
@@ -46,12 +48,14 @@ pub use api::*;
 pub mod api {
     pub use bytes::Bytes;
 
+    pub use crate::access::{Atomic, Local, Region, Remote, RemoteKey, Rights};
     pub use crate::address::{Address, Place, Transport};
     pub use crate::config::Config;
     pub use crate::endpoint::{Endpoint, MAX_SEND, Operations};
     pub use crate::error::{Error, Rejected, Result};
     pub use crate::handler::{Done, FromFn, Handler, from_fn};
     pub use crate::key::Key;
+    pub use crate::layout::{Layout, Level};
     pub use crate::message::{Message, Offer};
     pub use crate::payload::{Payload, PayloadMut};
     pub use crate::peer::{Peer, PeerInfo, Token};
@@ -63,9 +67,11 @@ pub mod api {
 
 /// What an implementation of [`Endpoint`] needs besides the [`api`].
 pub mod provider {
+    pub use crate::access::{Access, RegionId, RegionSink, Registered, Work};
     pub use crate::config::variable;
     pub use crate::copy::copy;
     pub use crate::forward_operations;
     pub use crate::key::{Proof, random};
+    pub use crate::layout::{Area, Selection};
     pub use crate::message::{Keep, OfferId, OfferSink};
 }

@@ -123,6 +123,10 @@ impl Payload {
             _ => None,
         }
     }
+
+    pub(crate) fn raw(&self) -> NonNull<[u8]> {
+        self.bytes
+    }
 }
 
 impl PayloadMut {

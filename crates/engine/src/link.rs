@@ -2,8 +2,10 @@
 
 use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 use std::time::Instant;
 
+use nearwire_core::provider::{Access, Registered};
 use nearwire_core::stats::{Counters, Path};
 use nearwire_core::sys::Descriptor;
 use nearwire_core::{Error, Payload, PayloadMut, Peer, Result};
@@ -11,11 +13,13 @@ use socket2::{SockAddr, SockRef};
 
 pub use crate::control::Signals;
 pub use crate::protocol::backlog::Backlog;
+pub use crate::protocol::requests::Job;
 
 /// The part of a transport that is particular to its medium.
 ///
 /// For each connection, a link carries a reliable, ordered stream of bytes each way, and copies large buffers from one
-/// side to the other at the receiver's request. No method blocks.
+/// side to the other at the receiver's request. It may also reach a peer's regions directly; the engine carries out, through
+/// the stream, whatever it declines. No method blocks.
 ///
 /// The engine calls [`prepare`](Self::prepare), then [`establish`](Self::establish), then the data methods. It may
 /// [`disconnect`](Self::disconnect) at any point, even first. It does not name a peer after that, nor reuse its index
@@ -63,6 +67,29 @@ pub trait Link {
 
     /// A payload that the peer exposed, with no copy, if the medium allows that.
     fn view(&mut self, peer: Peer, source: Source) -> Option<Self::View>;
+
+    /// Lets the peer reach a region directly, if that is possible. It is asked once for each peer.
+    ///
+    /// The link keeps a count of the region for as long as a peer or a device may touch it, and wakes the endpoint when it
+    /// drops the last. If it can never be sure, it [forfeits](Registered::forfeit) the region.
+    fn grant(&mut self, _peer: Peer, _region: &Arc<Registered>) -> Option<Grant> {
+        None
+    }
+
+    /// Shuts everyone out of a region, with no help from them. These are the peers that `grant` was asked about.
+    fn withdraw(&mut self, _region: &Registered, _peers: &[Peer]) {}
+
+    /// Tries an operation that has passed its checks, and is not empty, with what the peer's `grant` returned.
+    #[inline]
+    fn attempt(&mut self, _peer: Peer, _pass: &Pass, _access: &mut Access<'_>) -> Attempt {
+        Attempt::Declined
+    }
+
+    /// Takes on an operation after [`Attempt::Deferred`]. [`Event::Accessed`] follows. If it is a put, what is written to the
+    /// stream from now on arrives after its bytes, and never if it fails.
+    fn start(&mut self, _peer: Peer, _pass: &Pass, _job: Job) {
+        unreachable!("this link defers nothing")
+    }
 
     /// Does a bounded amount of the link's own work. Returns whether anything moved since the last call, in which case
     /// more is likely soon.
@@ -184,6 +211,30 @@ pub struct Source {
     pub ticket: Ticket,
 }
 
+/// What a link needs to reach a peer's region. It comes from the peer, so check it before use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Pass(pub [u64; 4]);
+
+/// A direct way to a region.
+#[derive(Clone, Copy, Debug)]
+pub struct Grant {
+    /// For the peer's link.
+    pub pass: Pass,
+    /// Whether atomics go this way and are not atomic with this processor's, so that none may go any other.
+    pub owns_atomics: bool,
+}
+
+/// What a link has made of a one-sided operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attempt {
+    /// It is over. If it was an atomic, the word held this.
+    Done(u64),
+    /// The link will do it, once it is given it by [`Link::start`].
+    Deferred,
+    /// The peer's engine must do it. The link may have copied some bytes, but has changed no word.
+    Declined,
+}
+
 /// Something that happened on a link.
 #[derive(Debug)]
 pub enum Event {
@@ -206,6 +257,15 @@ pub enum Event {
         id: TransferId,
         /// The payload, unless it was forfeited because the peer may still read it.
         payload: Option<Payload>,
+    },
+    /// A one-sided operation is over, and nothing will touch its local side again.
+    Accessed {
+        /// The target.
+        peer: Peer,
+        /// What `start` was given.
+        job: Job,
+        /// What an atomic found, or else zero; unless `disconnect` stopped it.
+        outcome: Option<u64>,
     },
     /// After `hang_up`: nothing more will arrive.
     Ended(Peer),

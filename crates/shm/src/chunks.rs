@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
 
 use nearwire_core::pool::{Chunk, Location};
+use nearwire_core::provider::Area;
 use nearwire_core::stats::Counters;
 use nearwire_core::sys::{self, Descriptor, Mapping};
 use nearwire_core::{Counter, Error, Result};
@@ -92,11 +93,23 @@ impl Chunks {
 
     /// The `len` bytes at a spot of the peer's, unless its chunk could not be mapped or they are outside it.
     pub(crate) fn view(&mut self, spot: Spot, len: usize) -> Option<View> {
-        if spot.chunk != 0 && !self.mapped.contains_key(&spot.chunk) {
+        let mapping = self.mapping(spot.chunk)?;
+        Some(View { bytes: mapping.range(spot.offset, len)?, _mapping: Arc::clone(mapping) })
+    }
+
+    /// Like [`view`](Self::view), for a region, which others may be writing.
+    #[inline]
+    pub(crate) fn area(&mut self, spot: Spot, len: usize) -> Option<Area<'_>> {
+        // SAFETY: the borrow keeps the mapping, which is writable, and no view is made of a region that can be written.
+        self.mapping(spot.chunk)?.range(spot.offset, len).map(|bytes| unsafe { Area::from_raw(bytes, true) })
+    }
+
+    #[inline]
+    fn mapping(&mut self, chunk: u64) -> Option<&Arc<Mapping>> {
+        if chunk != 0 && !self.mapped.contains_key(&chunk) {
             self.pick_up();
         }
-        let mapping = self.mapped.get(&spot.chunk)?;
-        Some(View { bytes: mapping.range(spot.offset, len)?, _mapping: Arc::clone(mapping) })
+        self.mapped.get(&chunk)
     }
 
     pub(crate) fn unmap(&mut self, chunk: u64) {

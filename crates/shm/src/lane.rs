@@ -2,19 +2,22 @@
 
 use std::collections::VecDeque;
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
-use nearwire_core::provider::random;
+use nearwire_core::provider::{Access, Registered, random};
 use nearwire_core::stats::Counters;
 use nearwire_core::sys::{Bell, Descriptor};
 use nearwire_core::{Counter, Error, Peer, Result};
-use nearwire_engine::link::{Event, Meeting, Parameters};
+use nearwire_engine::link::{Event, Meeting, Parameters, Pass, Ticket};
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::bulk::cross::{self, AddressSpace};
-use crate::bulk::{Exports, Imports};
+use crate::bulk::{Exports, Imports, Whereabouts};
 use crate::chunks::{self, Chunks};
+use crate::foreign::cross::{self, AddressSpace};
+use crate::foreign::{Foreign, Sharing, xpmem};
+use crate::grants::Grants;
 use crate::note::Note;
 use crate::roster::ROSTERS;
 use crate::shared::memory::Placed;
@@ -27,6 +30,8 @@ use crate::wire::{Door, Wire};
 struct Introduction {
     button: U64,
     pledge_address: U64,
+    /// Its XPMEM segment, or zero.
+    segment: U64,
 }
 
 /// This side's half of a connection.
@@ -34,6 +39,7 @@ pub(crate) struct Half {
     ring: Placed<Ring>,
     channel: Descriptor,
     pid: Option<libc::pid_t>,
+    segment: Option<xpmem::Segment>,
 }
 
 impl Half {
@@ -42,22 +48,25 @@ impl Half {
         meeting: Meeting<'_>,
         doorbell: &Descriptor,
         bell: &Bell,
+        sharing: Sharing,
     ) -> Result<(Self, Parameters)> {
         let (file, ring) = Placed::<Ring>::create(c"nearwire-ring")?;
         let pledge = &ring.flags().pledge;
         pledge.store(u64::from_ne_bytes(random()?) | 1, Ordering::Relaxed);
         let pledge_address = U64::new(pledge.as_ptr().expose_provenance() as u64);
-        let bytes = Introduction { button: U64::new(peer.index() as u64), pledge_address }.as_bytes().to_vec();
+        let segment = sharing.segment()?;
+        let (button, segment_id) = (U64::new(peer.index() as u64), segment.as_ref().map_or(0, xpmem::Segment::id));
+        let bytes = Introduction { button, pledge_address, segment: segment_id.into() }.as_bytes().to_vec();
         let [channel, far_end] = chunks::channel()?;
         let descriptors = vec![file, Descriptor::duplicate(doorbell)?, Descriptor::duplicate(bell.as_fd())?, far_end];
         let pid = match meeting {
             Meeting::Dialled(socket) | Meeting::Answered(socket) => cross::pid_behind(socket),
             Meeting::Itself => Some(std::process::id().cast_signed()),
         };
-        Ok((Self { ring, channel, pid }, Parameters { descriptors, ..bytes.into() }))
+        Ok((Self { ring, channel, pid, segment }, Parameters { descriptors, ..bytes.into() }))
     }
 
-    pub(crate) fn join(self, peer: Peer, theirs: Parameters, counters: &Counters) -> Result<Lane> {
+    pub(crate) fn join(self, peer: Peer, theirs: Parameters, sharing: Sharing, counters: &Counters) -> Result<Lane> {
         let introduction = Introduction::read_from_bytes(&theirs.bytes).ok();
         let (Some(introduction), Ok([ring, doorbell, bell, channel])) =
             (introduction, <[_; 4]>::try_from(theirs.descriptors))
@@ -67,13 +76,16 @@ impl Half {
         let button = introduction.button.get() as usize;
         let door = Door { doorbell: Placed::open(&doorbell)?, button, bell: Bell::adopt(bell)? };
         let space = self.pid.map(|pid| AddressSpace::new(pid, introduction.pledge_address.get() as usize));
-        counters.add(Counter::Fallbacks, u64::from(space.is_none()));
+        let ring = Placed::<Ring>::open(&ring)?;
+        let foreign = Foreign::new(space, sharing, introduction.segment.get(), ring.clone(), counters)?;
         Ok(Lane {
             peer,
-            wire: Wire::new(Writer::new(self.ring), Reader::new(Placed::open(&ring)?), door, counters.clone()),
+            wire: Wire::new(Writer::new(self.ring), Reader::new(ring), door, counters.clone()),
             chunks: Chunks::new(self.channel, channel, counters.clone()),
             exports: Exports::default(),
-            imports: Imports::new(peer, space),
+            imports: Imports::new(peer),
+            foreign,
+            grants: Grants::new(self.segment),
             rosters: [false; ROSTERS],
             empty_polls: 0,
             urgent: false,
@@ -88,6 +100,8 @@ pub(crate) struct Lane {
     pub(crate) chunks: Chunks,
     pub(crate) exports: Exports,
     pub(crate) imports: Imports,
+    pub(crate) foreign: Foreign,
+    pub(crate) grants: Grants,
     /// Which of the link's rosters it is on.
     pub(crate) rosters: [bool; ROSTERS],
     pub(crate) empty_polls: u32,
@@ -111,11 +125,38 @@ impl Lane {
     /// Returns whether any bytes moved.
     pub(crate) fn work(&mut self, events: &mut VecDeque<Event>) -> bool {
         self.wire.send_unsent();
-        self.exports.relay(&mut self.wire) | self.imports.advance(&mut self.wire, &mut self.chunks, events)
+        self.grants.release(&self.wire.writer.ring().gate);
+        self.exports.relay(&mut self.wire)
+            | self.imports.advance(&mut self.wire, &mut self.chunks, &mut self.foreign, events)
     }
 
     pub(crate) fn has_work(&self) -> bool {
-        self.wire.has_unsent() || self.exports.is_relaying() || !self.imports.is_empty()
+        self.wire.has_unsent() || self.exports.is_relaying() || !self.imports.is_empty() || self.grants.is_waiting()
+    }
+
+    pub(crate) fn grant(&mut self, region: &Arc<Registered>) -> Option<Pass> {
+        let Some(door) = self.grants.open(region, &self.wire.writer.ring().gate) else {
+            self.wire.counters.add(Counter::Fallbacks, 1);
+            return None;
+        };
+        let spot = region.location().and_then(|location| self.chunks.give(location)).unwrap_or_default();
+        let address = region.area().raw().cast::<u8>().as_ptr().expose_provenance();
+        let Ticket([address, chunk, offset]) = Whereabouts { address, spot }.into();
+        Some(Pass([address, chunk, offset, door as u64]))
+    }
+
+    /// Does an operation on a region of the peer's, if that is mapped here or can be reached otherwise, and is not revoked.
+    #[inline(always)]
+    pub(crate) fn reach(
+        &mut self,
+        &Pass([address, chunk, offset, door]): &Pass,
+        access: &mut Access<'_>,
+    ) -> Option<u64> {
+        let (Whereabouts { address, spot }, key) = (Ticket([address, chunk, offset]).into(), access.remote.key);
+        self.wire.reader.ring().gate.visit(door as usize, key.region().0, || match self.chunks.area(spot, key.len()) {
+            Some(region) => access.carry_out(region),
+            None => self.foreign.reach(address, access),
+        })
     }
 
     pub(crate) fn announce_retirements(&mut self) {
@@ -130,6 +171,7 @@ impl Lane {
         // Before any buffer can change, a peer that is reading it across is bound to see that its copy is void.
         self.wire.writer.ring().flags().pledge.store(0, Ordering::Relaxed);
         fence(Ordering::SeqCst);
+        self.grants.abandon(&self.wire.writer.ring().gate, self.hung_up);
         let peer = self.peer;
         events.extend(self.exports.abandon().map(|(id, payload)| Event::Returned { peer, id, payload }));
         events.extend(self.imports.abandon());

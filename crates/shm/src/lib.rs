@@ -31,27 +31,36 @@
 //! a socket file, such as `shm:///run/app/ticks`, for containers that share a directory.
 //!
 //! Small messages go through a ring for each direction of each connection. A [`Buffer`] from the pool is read where
-//! it is. Other large buffers go by a pipeline through the ring or by cross-memory attach, whichever is faster just
-//! then. Nothing is left in `/dev/shm`, however a process ends.
+//! it is. Other large buffers go by a pipeline through the ring or by one copy, whichever is faster just
+//! then. A [`Region`] of the pool is read and written in place, and so is any other with [`Xpmem`]. Nothing is left in `/dev/shm`, however a process ends.
 
 mod bulk;
 mod chunks;
+mod foreign;
+mod grants;
 mod lane;
 mod link;
 mod note;
 mod probe;
 mod roster;
+mod settings;
 mod shared;
 mod wire;
 
 pub use link::ShmLink;
 pub use nearwire_core::api::*;
 pub use probe::probe;
+pub use settings::{Settings, Xpmem};
 
 /// An [`Endpoint`] on shared memory. It is `Send`.
 pub type ShmEndpoint = nearwire_engine::Engine<ShmLink>;
 
-/// Opens an endpoint, which listens at once.
+/// Opens an endpoint, which listens at once, with the [`Settings`] in the environment.
 pub fn open(config: &Config) -> Result<ShmEndpoint> {
-    ShmEndpoint::open(config, Transport::SHM, ShmLink::new)
+    open_with(config, &Settings::from_environment()?)
+}
+
+/// Like [`open`], with these settings and no others.
+pub fn open_with(config: &Config, settings: &Settings) -> Result<ShmEndpoint> {
+    ShmEndpoint::open(config, Transport::SHM, |stats, signals| ShmLink::new(settings, stats, signals))
 }

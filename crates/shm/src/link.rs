@@ -6,17 +6,22 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::os::fd::AsFd;
 use std::ptr::NonNull;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use nearwire_core::provider::{Access, Registered};
 use nearwire_core::stats::Counters;
 use nearwire_core::sys::{Bell, Descriptor};
 use nearwire_core::{Counter, Error, Payload, PayloadMut, Peer, Result, Stats, Transport, pool};
 use nearwire_engine::link::{
-    Event, Limits, Link, Meeting, Parameters, Signals, Sleep, Source, Space, Ticket, TransferId,
+    Attempt, Event, Grant, Limits, Link, Meeting, Parameters, Pass, Signals, Sleep, Source, Space, Ticket, TransferId,
 };
 use rustc_hash::FxHashMap;
 
+use crate::Settings;
 use crate::bulk::Whereabouts;
 use crate::chunks::View;
+use crate::foreign::Sharing;
 use crate::lane::Half;
 use crate::roster::{Lanes, Roster};
 use crate::shared::doorbell::{BUTTONS, Doorbell};
@@ -32,10 +37,12 @@ const LEND_FROM: usize = 8 << 10;
 const PATIENCE: u32 = 4096;
 /// Bounds the work of one `receive`, when a relay keeps the ring full.
 const NOTES_PER_RECEIVE: usize = 32;
+/// Nothing signals that a peer has finished a copy, so a revocation that waits for one looks this often.
+const VISIT_POLL: Duration = Duration::from_micros(200);
 
 const COUNTERS: &[Counter] = {
     use Counter::*;
-    &[SingleCopyMessages, SingleCopyBytes, ZeroCopyMessages, ZeroCopyBytes, CrossMemoryBytes, DataBuffers]
+    &[SingleCopyMessages, SingleCopyBytes, ZeroCopyMessages, ZeroCopyBytes, CrossMemoryBytes, XpmemBytes, DataBuffers]
 };
 
 /// The shared memory [`Link`]. [`open`](crate::open) makes an endpoint of it.
@@ -53,6 +60,7 @@ pub struct ShmLink {
     bell: Bell,
     asleep: bool,
     retirements: u64,
+    sharing: Sharing,
     counters: Counters,
 }
 
@@ -80,7 +88,7 @@ impl AsRef<[u8]> for Inbox {
 }
 
 impl ShmLink {
-    pub(crate) fn new(stats: &Stats, signals: &Signals) -> Result<Self> {
+    pub(crate) fn new(settings: &Settings, stats: &Stats, signals: &Signals) -> Result<Self> {
         let (doorbell_file, doorbell) = Placed::create(c"nearwire-doorbell")?;
         let bell = Bell::new()?;
         signals.watch(bell.as_fd())?;
@@ -96,6 +104,7 @@ impl ShmLink {
             bell,
             asleep: false,
             retirements: pool::retirements(),
+            sharing: Sharing::new(settings.xpmem)?,
             counters: stats.register(Transport::SHM, COUNTERS),
         })
     }
@@ -188,14 +197,14 @@ impl Link for ShmLink {
     }
 
     fn prepare(&mut self, peer: Peer, meeting: Meeting<'_>) -> Result<Parameters> {
-        let (half, parameters) = Half::new(peer, meeting, &self.doorbell_file, &self.bell)?;
+        let (half, parameters) = Half::new(peer, meeting, &self.doorbell_file, &self.bell, self.sharing)?;
         self.halves.insert(peer, half);
         Ok(parameters)
     }
 
     fn establish(&mut self, peer: Peer, theirs: Parameters) -> Result<Limits> {
         let half = self.halves.remove(&peer).expect("the engine prepares first");
-        self.lanes.insert(half.join(peer, theirs, &self.counters)?);
+        self.lanes.insert(half.join(peer, theirs, self.sharing, &self.counters)?);
         self.lanes.enrol(Roster::Polled, peer.index());
         Ok(Limits { largest_write: LARGEST, window: WINDOW, lend_from: LEND_FROM, counters: self.counters.clone() })
     }
@@ -292,6 +301,22 @@ impl Link for ShmLink {
         self.lanes.get(peer.index())?.chunks.view(Whereabouts::from(source.ticket).spot, source.len)
     }
 
+    fn grant(&mut self, peer: Peer, region: &Arc<Registered>) -> Option<Grant> {
+        self.lanes.get(peer.index())?.grant(region).map(|pass| Grant { pass, owns_atomics: false })
+    }
+
+    fn withdraw(&mut self, region: &Registered, peers: &[Peer]) {
+        for peer in peers {
+            let lane = self.lanes.enrol(Roster::Working, peer.index()).expect("the engine establishes first");
+            lane.grants.shut(region.id(), &lane.wire.writer.ring().gate);
+        }
+    }
+
+    #[inline(always)]
+    fn attempt(&mut self, peer: Peer, pass: &Pass, access: &mut Access<'_>) -> Attempt {
+        self.lanes.get(peer.index()).and_then(|lane| lane.reach(pass, access)).map_or(Attempt::Declined, Attempt::Done)
+    }
+
     #[inline]
     fn poll(&mut self) -> bool {
         if self.retirements != pool::retirements() {
@@ -322,8 +347,12 @@ impl Link for ShmLink {
     fn arm(&mut self) -> Sleep {
         // Work that is not blocked shows itself here, and so does each write that the ring refuses.
         let mut busy = self.poll() || !self.events.is_empty() || self.lent.is_some();
+        let mut sleep = Sleep::Indefinitely;
         self.lanes.retain(Roster::Working, |lane| {
-            busy |= !lane.imports.is_blocked() || !lane.wire.park_writer();
+            busy |= !lane.imports.is_blocked(&lane.foreign) || !lane.wire.park_writer();
+            if lane.grants.is_waiting() {
+                sleep = Sleep::Until(Instant::now() + VISIT_POLL);
+            }
             true
         });
         self.lanes.retain(Roster::Stalled, |lane| {
@@ -335,7 +364,7 @@ impl Link for ShmLink {
         }
         self.lanes.retain(Roster::Polled, |lane| lane.hung_up || !lane.wire.reader.park());
         self.asleep = self.lanes.on(Roster::Polled).is_empty();
-        if self.asleep && self.doorbell.fall_asleep() { Sleep::Indefinitely } else { Sleep::Busy }
+        if self.asleep && self.doorbell.fall_asleep() { sleep } else { Sleep::Busy }
     }
 }
 

@@ -3,9 +3,12 @@
 use std::sync::atomic::AtomicU64;
 use std::{fs, process};
 
-use nearwire_core::{Buffer, Config, Key, Probe, sys};
+use nearwire_core::provider::Area;
+use nearwire_core::{Buffer, Config, Key, Layout, Probe, sys};
 
-use crate::bulk::cross::AddressSpace;
+use crate::foreign::cross::AddressSpace;
+use crate::foreign::xpmem::Library;
+use crate::{Settings, Xpmem};
 
 /// Tries each mechanism. The first is the transport itself; the others only make it faster.
 pub fn probe() -> Vec<Probe> {
@@ -13,12 +16,24 @@ pub fn probe() -> Vec<Probe> {
     let endpoint = Key::random()
         .and_then(|key| crate::open(&Config::default().with_key(key)))
         .map(|_| "small messages go through a ring for each peer".to_owned());
-    let pool = Buffer::new(1).map(|_| "pool buffers are read in place, with no copy".to_owned());
+    let pool = Buffer::new(1)
+        .map(|_| "pool buffers are read in place, and their regions need no help from their owner".to_owned());
     vec![
         Probe { mechanism: "shared rings", outcome: endpoint.map_err(|error| error.to_string()) },
         Probe { mechanism: "buffer pool", outcome: pool.map_err(|error| error.to_string()) },
         Probe { mechanism: "cross-memory attach", outcome: cross_memory() },
+        Probe { mechanism: "XPMEM", outcome: xpmem() },
     ]
+}
+
+fn xpmem() -> Result<String, String> {
+    const INSTEAD: &str = "ordinary memory goes by cross-memory attach or through the ring instead";
+    Library::get().map_err(|error| format!("{error}; {INSTEAD}"))?;
+    match Settings::from_environment().map_err(|error| error.to_string())?.xpmem {
+        Xpmem::Off => Err(format!("it works here, but is off; {INSTEAD}. Set NEARWIRE_SHM_XPMEM=on")),
+        _ => Ok("ordinary memory is read and written in place, between processes of one user that both have it on"
+            .to_owned()),
+    }
 }
 
 fn cross_memory() -> Result<String, String> {
@@ -26,7 +41,9 @@ fn cross_memory() -> Result<String, String> {
     const INSTEAD: &str = "large ordinary buffers are copied through the ring instead";
     let pledge = AtomicU64::new(1);
     let address = pledge.as_ptr().expose_provenance();
-    if let Err(error) = AddressSpace::new(process::id().cast_signed(), address).read(address, &mut [0; 8], &pledge) {
+    let (word, mut copy) = (Layout::from(0..8), [0; 8]);
+    let into = Area::from(&mut copy[..]).select(&word).expect("it has 8 bytes");
+    if let Err(error) = AddressSpace::new(process::id().cast_signed(), address).read(address, &word, into, &pledge) {
         return Err(format!("process_vm_readv failed: {error}; {INSTEAD}. Allow it in the seccomp profile"));
     }
     // A process may always read itself. Yama decides whether it may read its siblings.

@@ -1,4 +1,4 @@
-//! The ring and the doorbell under a model checker, which tries every interleaving and every stale read that weak
+//! The ring, the doorbell and the gate under a model checker, which tries every interleaving and every stale read that weak
 //! memory allows. These are the real source files, on primitives that it can watch.
 
 #![expect(unsafe_code, reason = "the code under test is unsafe")]
@@ -16,6 +16,7 @@ use shared::ring::{INLINE, Reader, Record, Writer};
 #[path = "../src/shared"]
 mod shared {
     pub(crate) mod doorbell;
+    pub(crate) mod gate;
     pub(crate) mod ring;
 
     pub(crate) mod memory {
@@ -26,6 +27,7 @@ mod shared {
         pub(super) const SLOTS: usize = 2;
         pub(super) const DATA: usize = 2048;
         pub(super) const WORDS: usize = 2;
+        pub(super) const DOORS: usize = 2;
 
         pub(crate) type Placed<T> = std::sync::Arc<T>;
 
@@ -80,6 +82,7 @@ mod shared {
             claim: Apart(zero()),
             slots: std::array::from_fn(|_| Slot { head: zero(), inline: Cells::new() }),
             data: Cells::new(),
+            gate: gate::Gate { visit: Apart(zero()), doors: std::array::from_fn(|_| zero()) },
         })
     }
 
@@ -188,5 +191,29 @@ fn no_press_of_a_doorbell_is_missed() {
         pressed.sort_unstable();
         assert_eq!(pressed, [3, 70]);
         assert!(peers.into_iter().all(|peer| peer.join().is_ok()));
+    });
+}
+
+#[test]
+fn no_visit_overlaps_the_owners_use_of_a_region_that_is_shut() {
+    explore(4, || {
+        let (ring, memory) = (shared::new_ring(), loom::sync::Arc::new(loom::cell::UnsafeCell::new(())));
+        assert!(ring.gate.open(0, 10) && ring.gate.open(1, 20));
+        let peer = thread::spawn({
+            let (ring, memory) = (ring.clone(), memory.clone());
+            move || {
+                for _ in 0..2 {
+                    ring.gate.visit(0, 10, || Some(memory.with_mut(drop)));
+                    assert!(ring.gate.visit(1, 20, || Some(())).is_some());
+                }
+            }
+        });
+        ring.gate.shut([0]);
+        while ring.gate.visited() == Some(0) {
+            thread::yield_now();
+        }
+        ring.gate.open(0, 30);
+        memory.with_mut(drop);
+        peer.join().unwrap();
     });
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use nearwire_bench::pattern;
 use nearwire_core::{Address, Buffer, Done, Endpoint, Handler, Message, Offer, Operations};
-use nearwire_core::{Payload, PayloadMut, Peer, Result, Token};
+use nearwire_core::{Payload, PayloadMut, Peer, Region, RemoteKey, Result, Rights, Token};
 use nearwire_launch::Channel;
 
 /// How long a test waits for anything. It is a guard against hangs, not a measure of speed.
@@ -23,6 +23,10 @@ pub struct Log {
     pub offers: VecDeque<Offer>,
     pub sent: Vec<(Token, Done<Payload>)>,
     pub landed: Vec<(Token, Done<PayloadMut>)>,
+    pub put: Vec<(Token, Done<Payload>)>,
+    pub got: Vec<(Token, Done<PayloadMut>)>,
+    pub atomics: Vec<(Token, Result<u64>)>,
+    pub revoked: Vec<(Token, Option<Payload>)>,
     pub flushed: Vec<(Token, Result<()>)>,
     pub connected: Vec<Peer>,
     pub rooms: Vec<Peer>,
@@ -65,6 +69,29 @@ impl Handler for Log {
 
     fn on_landed(&mut self, _: &mut impl Operations, token: Token, done: Done<PayloadMut>) -> Result<()> {
         self.landed.push((token, done));
+        Ok(())
+    }
+
+    fn on_put(&mut self, _: &mut impl Operations, token: Token, done: Done<Payload>) -> Result<()> {
+        assert!(self.ending(done.peer).is_none(), "a put completed after on_close");
+        self.put.push((token, done));
+        Ok(())
+    }
+
+    fn on_get(&mut self, _: &mut impl Operations, token: Token, done: Done<PayloadMut>) -> Result<()> {
+        assert!(self.ending(done.peer).is_none(), "a get completed after on_close");
+        self.got.push((token, done));
+        Ok(())
+    }
+
+    fn on_atomic(&mut self, _: &mut impl Operations, token: Token, peer: Peer, old: Result<u64>) -> Result<()> {
+        assert!(self.ending(peer).is_none(), "an atomic completed after on_close");
+        self.atomics.push((token, old));
+        Ok(())
+    }
+
+    fn on_revoke(&mut self, _: &mut impl Operations, token: Token, memory: Option<Payload>) -> Result<()> {
+        self.revoked.push((token, memory));
         Ok(())
     }
 
@@ -197,6 +224,52 @@ impl<E: Endpoint> Actor<E> {
         Ok(self.endpoint.send_owned(peer, tag, buffer.into(), Token(tag))?)
     }
 
+    /// Flushes, and waits for that.
+    #[track_caller]
+    pub fn settle(&mut self, peer: Peer) -> Result<()> {
+        let before = self.log.flushed.len();
+        self.endpoint.flush(peer, Token(0))?;
+        self.until(|log| log.flushed.len() > before)?;
+        self.log.flushed.remove(before).1
+    }
+
+    /// Registers a copy of `contents`, in the pool or in a `Vec`.
+    pub fn expose(&mut self, contents: &[u8], is_pooled: bool, rights: Rights) -> Result<Region> {
+        let mut memory =
+            if is_pooled { PayloadMut::from(Buffer::new(contents.len())?) } else { contents.to_vec().into() };
+        memory.copy_from_slice(contents);
+        Ok(self.endpoint.register(memory, rights)?)
+    }
+
+    /// Grants a region, and sends its key.
+    #[track_caller]
+    pub fn send_key(&mut self, peer: Peer, region: &Region) -> Result<()> {
+        self.room(peer)?;
+        let key = self.endpoint.grant(region, peer)?;
+        self.endpoint.send(peer, 0, &key.to_bytes())
+    }
+
+    /// Waits for the next message, and takes it out of the log.
+    #[track_caller]
+    pub fn message(&mut self) -> Result<(Peer, u64, Payload)> {
+        self.until(|log| !log.messages.is_empty())?;
+        Ok(self.log.messages.remove(0))
+    }
+
+    /// Waits for what [`send_key`](Self::send_key) sent.
+    #[track_caller]
+    pub fn key(&mut self) -> Result<RemoteKey> {
+        RemoteKey::from_bytes(&self.message()?.2)
+    }
+
+    /// Revokes a region, and waits for its memory.
+    #[track_caller]
+    pub fn take_back(&mut self, region: Region) -> Result<Option<Payload>> {
+        self.endpoint.revoke(region, Token(0))?;
+        self.until(|log| !log.revoked.is_empty())?;
+        Ok(self.log.revoked.remove(0).1)
+    }
+
     /// Waits for the next offer. The log must be [holding](Log::hold_offers) them.
     #[track_caller]
     pub fn offer(&mut self) -> Result<Offer> {
@@ -208,6 +281,13 @@ impl<E: Endpoint> Actor<E> {
     pub fn finish(mut self) -> (Result<()>, Log) {
         (self.endpoint.shutdown(&mut self.log, PATIENCE), self.log)
     }
+}
+
+/// A copy of all that a region holds.
+pub fn contents(region: &Region) -> Vec<u8> {
+    let mut bytes = vec![0; region.len()];
+    region.read(0, &mut bytes).expect("it is the whole");
+    bytes
 }
 
 /// Steps endpoints of this process, in a random order, until `is_done`.

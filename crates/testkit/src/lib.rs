@@ -20,8 +20,8 @@ mod stage;
 #[doc(hidden)]
 pub mod suite;
 
-pub use actor::{Actor, Log, step_until};
-pub use nearwire_bench::pattern;
+pub use actor::{Actor, Log, contents, step_until};
+pub use nearwire_bench::{pattern, shapes};
 pub use stage::{Helper, Stage};
 pub use suite::names;
 
@@ -46,7 +46,7 @@ macro_rules! conformance {
         #[global_allocator]
         static ALLOCATOR: $crate::meter::Counting = $crate::meter::Counting;
 
-        use $crate::suite::{closing, connecting, flow, hazards, messages, offers, resources, waiting};
+        use $crate::suite::{access, closing, connecting, flow, hazards, messages, offers, regions, resources, waiting};
 
         $crate::scenarios!($open; messages:
             every_size_arrives_in_order_by_every_call,
@@ -65,6 +65,25 @@ macro_rules! conformance {
             a_short_buffer_or_another_endpoint_is_rejected,
             kept_messages_outlive_their_sender_and_can_be_forwarded,
             a_revoked_offer_completes_on_both_sides,
+        );
+        $crate::scenarios!($open; access:
+            random_layouts_match_a_byte_by_byte_model,
+            messages_and_notifications_follow_their_puts,
+            atomics_from_four_processes_add_up,
+            one_sided_floods_through_the_smallest_window_end,
+            a_close_waits_for_one_sided_operations,
+            a_pause_holds_no_put_or_get,
+            an_endpoint_reaches_its_own_regions,
+            #[ignore = "needs 10 GiB"] five_gibibytes_go_as_one_put_and_one_get,
+        );
+        $crate::scenarios!($open; regions:
+            bad_operations_are_rejected_with_no_byte_moved,
+            a_wrong_or_revoked_key_fails_its_connection_alone,
+            revoked_memory_is_never_written_again,
+            a_revoke_waits_for_local_operations,
+            a_killed_target_fails_every_operation,
+            memory_outlives_its_endpoint,
+            dropped_regions_leave_nothing_behind,
         );
         $crate::scenarios!($open; flow:
             ten_million_tiny_messages_are_held_back,
@@ -128,6 +147,21 @@ macro_rules! networking {
                 #[ignore = "needs ci/two-hosts"] a_named_interface_is_obeyed,
                 #[ignore = "needs ci/two-hosts"] a_busy_peer_with_full_buffers_is_not_dead,
                 #[ignore = "needs ci/two-hosts"] a_cut_link_fails_in_time,
+            );
+        }
+    };
+}
+
+/// Makes the further tests for a transport that reaches pool memory with no help from its owner.
+#[macro_export]
+macro_rules! unassisted {
+    ($open:path) => {
+        mod unassisted {
+            use $crate::suite::access;
+
+            $crate::scenarios!($open; access:
+                pool_memory_needs_no_help_from_its_owner,
+                a_key_that_was_not_granted_needs_help_once,
             );
         }
     };

@@ -2,3 +2,4 @@
 
 nearwire_testkit::conformance!(nearwire_verbs::open);
 nearwire_testkit::networking!(nearwire_verbs::open);
+nearwire_testkit::unassisted!(nearwire_verbs::open);

@@ -3,6 +3,7 @@
 //! The seed and a message's number decide its length, its contents and what each end does with it. So each end knows
 //! what the other must do, and needs no word from it.
 
+mod reach;
 mod script;
 mod traffic;
 

@@ -6,6 +6,7 @@ use fastrand::Rng;
 use nearwire_core::{Buffer, Bytes, Done, Error, Handler, Message, Offer, Operations};
 use nearwire_core::{Payload, PayloadMut, Peer, Result, Token};
 
+use super::reach::{Outcome, REACH, Reach};
 use super::script::{LONGEST, Script, Scripts, Sending, Taking};
 use crate::pattern;
 
@@ -28,6 +29,8 @@ pub struct Tally {
     pub stopped: u64,
     /// Flushes completed.
     pub flushes: u64,
+    /// Puts, gets and atomics completed.
+    pub accesses: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +68,8 @@ pub struct Traffic {
     delivering: VecDeque<u64>,
     landing: BTreeSet<u64>,
     kept: VecDeque<(u64, Payload)>,
+
+    reach: Reach,
 }
 
 fn ensure(holds: bool, tag: u64, otherwise: &str) -> Result<()> {
@@ -99,12 +104,13 @@ impl Traffic {
             delivering: VecDeque::new(),
             landing: BTreeSet::new(),
             kept: VecDeque::new(),
+            reach: Reach::new(peer, max_bytes),
         }
     }
 
     /// What has been done so far.
     pub fn tally(&self) -> Tally {
-        self.tally
+        Tally { accesses: self.reach.verified, ..self.tally }
     }
 
     /// Starts no more messages, but for those that end the check.
@@ -141,7 +147,16 @@ impl Traffic {
             self.paused = !self.paused;
             if self.paused { ops.pause(self.peer) } else { ops.resume(self.peer) }
         }
-        if self.stage == Stage::Running && self.flushes.len() < 4 && self.rng.u8(..16) == 0 {
+        if self.stage == Stage::Running && ops.has_room(self.peer) {
+            self.reach.open(ops, &mut self.rng)?;
+        }
+        let started = self.tally.flushes + self.flushes.len() as u64;
+        if self.stage == Stage::Running && self.rng.bool() && ops.has_room(self.peer) {
+            self.reach.act(ops, &mut self.rng, started)?;
+        }
+        let is_due =
+            if self.stage == Stage::Running { self.rng.u8(..16) == 0 } else { self.reach.needs_flush(started) };
+        if is_due && self.flushes.len() < 4 {
             ops.flush(self.peer, Token(self.tally.sent))?;
             self.flushes.push_back(self.tally.sent);
         }
@@ -164,6 +179,9 @@ impl Traffic {
             }
             (tag, self.longest_sent) = (tag | LONGEST, true);
         } else if self.stage == Stage::WindingDown {
+            if !self.reach.is_idle() {
+                return Ok(false);
+            }
             self.stage = Stage::Ended;
             return ops.send(self.peer, tag | END, &[]).map(|()| false);
         }
@@ -252,6 +270,9 @@ impl Traffic {
 impl Handler for Traffic {
     fn on_recv(&mut self, _: &mut impl Operations, message: Message<'_>) -> Result<()> {
         let tag = message.tag;
+        if tag & REACH != 0 {
+            return self.reach.on_message(tag, &message);
+        }
         if tag & END != 0 {
             return self.in_order(tag).map(|()| self.peer_ended = true);
         }
@@ -306,10 +327,23 @@ impl Handler for Traffic {
         ensure(done.buffer.map_or(script.taking == Taking::Keep, intact), tag, "its buffer did not come back intact")
     }
 
+    fn on_put(&mut self, _: &mut impl Operations, token: Token, done: Done<Payload>) -> Result<()> {
+        done.result.and_then(|()| self.reach.on_done(token, Outcome::Put))
+    }
+
+    fn on_get(&mut self, _: &mut impl Operations, token: Token, done: Done<PayloadMut>) -> Result<()> {
+        done.result.and_then(|()| self.reach.on_done(token, Outcome::Get(done.buffer)))
+    }
+
+    fn on_atomic(&mut self, _: &mut impl Operations, token: Token, _: Peer, old: Result<u64>) -> Result<()> {
+        self.reach.on_done(token, Outcome::Atomic(old?))
+    }
+
     fn on_flush(&mut self, _: &mut impl Operations, token: Token, _: Peer, result: Result<()>) -> Result<()> {
         result?;
         ensure(self.flushes.pop_front() == Some(token.0), token.0, "the flush before it completed out of turn")?;
         self.tally.flushes += 1;
+        self.reach.on_flushed(self.tally.flushes);
         ensure(self.open.first().is_none_or(|&oldest| oldest >= token.0), token.0, "the flush before it came too early")
     }
 }

@@ -102,6 +102,20 @@ counters! {
     ReceivedMessages "received-messages",
     /// The bytes of those messages.
     ReceivedBytes "received-bytes",
+    /// Puts completed.
+    Puts "puts",
+    /// Their bytes.
+    PutBytes "put-bytes",
+    /// Gets completed.
+    Gets "gets",
+    /// Their bytes.
+    GetBytes "get-bytes",
+    /// Atomics completed.
+    Atomics "atomics",
+    /// Puts, gets and atomics of this endpoint's that their target had to carry out. The rest needed no help from it.
+    ServedOperations "served-operations",
+    /// Their bytes.
+    ServedBytes "served-bytes",
     /// Times that a sender ran out of room. If there are many, the receiver is slow or `Config::window` is small.
     WindowStalls "window-stalls",
     /// Units handed to the medium, each with one header: ring records, or packets.
@@ -130,6 +144,8 @@ counters! {
     PoolStalls "pool-stalls",
     /// Bytes that the kernel copied out of a peer's memory.
     CrossMemoryBytes "cross-memory-bytes",
+    /// Bytes that this endpoint copied from or to a peer's memory through XPMEM.
+    XpmemBytes "xpmem-bytes",
     /// Times that a faster route was denied or lacked a resource, and the bytes went by a slower one.
     Fallbacks "fallbacks",
     /// System calls made to move data, to wake a peer, to sleep, and to watch the control sockets.
@@ -142,7 +158,8 @@ impl Counter {
     /// Whether only some transports have it.
     pub(super) fn is_particular(self) -> bool {
         use Counter::*;
-        matches!(self, SingleCopyMessages | SingleCopyBytes | ZeroCopyMessages | ZeroCopyBytes | CrossMemoryBytes)
+        matches!(self, SingleCopyMessages | SingleCopyBytes | ZeroCopyMessages | ZeroCopyBytes)
+            || matches!(self, CrossMemoryBytes | XpmemBytes)
             || (DataBuffers..=CongestionEvents).contains(&self)
     }
 

@@ -8,6 +8,10 @@ use crate::{Transport, sys};
 
 type Grid<T> = [[T; Counter::ALL.len()]; Class::ALL.len()];
 
+fn zeros<T: Default>() -> Grid<T> {
+    std::array::from_fn(|_| std::array::from_fn(|_| T::default()))
+}
+
 #[derive(Debug)]
 pub(super) struct Table {
     pub(super) transport: Transport,
@@ -20,7 +24,7 @@ pub(super) struct Table {
 
 impl Table {
     pub(super) fn new(transport: Transport, particular: &'static [Counter]) -> Self {
-        Self { transport, particular, totals: Grid::default(), resets: Mutex::default() }
+        Self { transport, particular, totals: zeros(), resets: Mutex::new(zeros()) }
     }
 
     pub(super) fn supports(&self, counter: Counter) -> bool {

@@ -44,7 +44,7 @@ impl<L: Link> Engine<L> {
         self.hub.push();
         let moved = self.dispatch(handler);
         self.hub.push();
-        moved
+        moved.map(|moved| moved | std::mem::take(&mut self.hub.has_more_to_write))
     }
 
     #[inline]
@@ -64,6 +64,9 @@ impl<L: Link> Engine<L> {
         let moved = self.hub.link.poll();
         while let Some(event) = self.hub.link.event() {
             self.hub.on_event(event);
+        }
+        if self.hub.regions.are_revoking() {
+            self.hub.finish_revokes();
         }
         if !self.hub.notices.is_empty() {
             self.notify(handler)?;
@@ -159,6 +162,10 @@ impl<L: Link> Engine<L> {
                     hub.answer_landed(done.peer, id, outcome);
                     handler.on_landed(hub, token, done)?;
                 }
+                Notice::Put(token, done) => handler.on_put(hub, token, done)?,
+                Notice::Got(token, done) => handler.on_get(hub, token, done)?,
+                Notice::Atomic(token, peer, old) => handler.on_atomic(hub, token, peer, old)?,
+                Notice::Revoked(token, memory) => handler.on_revoke(hub, token, memory)?,
                 Notice::Flushed(token, peer, result) => handler.on_flush(hub, token, peer, result)?,
                 Notice::Closed(peer, result) => {
                     self.sequel = Some(Sequel::Forget(peer));

@@ -14,17 +14,31 @@ impl<L: Link> Hub<L> {
     pub(super) fn start_close(&mut self, peer: Peer) {
         nearwire_core::Operations::resume(self, peer);
         if self.connections.live(peer).is_some_and(|connection| connection.farewell.close()) {
-            self.post(peer, Header::CLOSE.as_bytes());
+            self.post_in_order(peer, Header::CLOSE.as_bytes());
         }
     }
 
     /// Answers the peer's close once nothing before it is open, so that a reply to its last message can still be sent.
     pub(super) fn advance_close(&mut self, peer: Peer) {
         let Some(connection) = self.connections.live(peer) else { return };
-        if connection.arrivals.is_empty() && connection.farewell.confirm() {
-            self.start_close(peer);
+        if !connection.farewell.is_reached() || !connection.arrivals.is_empty() {
+            return;
+        }
+        // The peer lets go once it has this side's confirmation, so one-sided operations must be over both ways.
+        let is_quiet = connection.replies.is_empty() && !connection.credits.has_accesses();
+        is_quiet.then(|| connection.farewell.confirm());
+        self.start_close(peer);
+        if is_quiet {
             self.signal(peer, Signal::Confirm);
             self.wait_on_link(peer);
+        }
+    }
+
+    /// Something that the peer's close may have waited for is over. It goes on after the callbacks that are owed.
+    #[inline]
+    pub(super) fn review_close(&mut self, peer: Peer) {
+        if self.connections.live(peer).is_some_and(|connection| connection.farewell.is_reached()) {
+            self.notices.push_back(Notice::Unblocked(peer));
         }
     }
 
@@ -106,21 +120,24 @@ impl<L: Link> Hub<L> {
                 self.by_place.remove(alias);
             }
         }
+        connection.granted.drain().for_each(|(region, _)| self.regions.forget_peer(region, peer));
         self.link.disconnect(peer);
     }
 
     /// The link has given back all that it held. Completes the rest, and then reports the end.
     pub(super) fn on_gone(&mut self, peer: Peer) {
         let Some(connection) = self.connections.get_mut(peer) else { return };
+        let requests = std::mem::take(&mut connection.requests);
         for early in std::mem::take(&mut connection.early_offers) {
             self.complete_send(peer, early.id, Some(early.payload));
         }
+        requests.abandon().for_each(|job| self.complete_access(peer, job, None));
         let Some(connection) = self.connections.get_mut(peer) else { return };
         if !connection.known {
             return self.connections.remove(peer);
         }
         let result = connection.failure.clone().map_or(Ok(()), Err);
-        let flushes = connection.departures.abandon_flushes();
+        let flushes = connection.flushes.abandon();
         self.notices.extend(flushes.map(|token| Notice::Flushed(token, peer, result.clone())));
         if let Some(verdict @ Ok(())) = &mut self.shutdown {
             verdict.clone_from(&result);

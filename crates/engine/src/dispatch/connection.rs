@@ -1,18 +1,24 @@
 //! All that is known of one connection, and the table of them.
 
+use nearwire_core::provider::RegionId;
 use nearwire_core::stats::Counters;
-use nearwire_core::{Address, Config, Error, Payload, Peer, Place, Result};
+use nearwire_core::{Address, Config, Error, Payload, Peer, Place, RemoteKey, Result};
+use rustc_hash::FxHashMap;
 use slab::Slab;
 
+use super::serving::Inflow;
 use crate::control::LineId;
-use crate::link::{Limits, TransferId};
+use crate::link::{Limits, Pass, TransferId};
 use crate::protocol::arrivals::Arrivals;
 use crate::protocol::backlog::Backlog;
 use crate::protocol::credit::{Credits, Receipts};
 use crate::protocol::departures::Departures;
 use crate::protocol::farewell::Farewell;
+use crate::protocol::flushes::Flushes;
 use crate::protocol::frame::Envelope;
 use crate::protocol::queue::Queue;
+use crate::protocol::replies::Replies;
+use crate::protocol::requests::Requests;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -38,13 +44,15 @@ pub(super) enum Intake {
     Discarding,
 }
 
-/// A large message that was sent before the link was up. Its frame waits in the backlog for a ticket.
+/// A large message that was sent before the link was up. Its frame waits for a ticket.
 #[derive(Debug)]
 pub(super) struct EarlyOffer {
     pub(super) id: TransferId,
     pub(super) envelope: Envelope,
     pub(super) payload: Payload,
+    /// Where that is, and whether among the frames that requests hold up, or else in the backlog.
     pub(super) frame_at: usize,
+    pub(super) is_held: bool,
 }
 
 #[derive(Debug)]
@@ -70,6 +78,15 @@ pub(super) struct Connection {
     pub(super) listed: bool,
     pub(super) departures: Departures,
     pub(super) early_offers: Vec<EarlyOffer>,
+    pub(super) flushes: Flushes,
+
+    /// The peer's regions that the link can reach, and this side's operations that the peer has to carry out.
+    pub(super) passes: FxHashMap<RegionId, (RemoteKey, Pass)>,
+    pub(super) requests: Requests,
+    /// This side's regions that the peer has been granted, each with whether the link owns its atomics.
+    pub(super) granted: FxHashMap<RegionId, bool>,
+    pub(super) replies: Replies,
+    pub(super) inflow: Inflow,
 
     pub(super) intake: Intake,
     pub(super) receipts: Receipts,
@@ -96,6 +113,12 @@ impl Connection {
         self.is_linked() && self.backlog.is_empty()
     }
 
+    /// Whether the next message can: it must also pass no request.
+    #[inline]
+    pub(super) fn sends_through(&self) -> bool {
+        self.writes_through() && self.requests.are_all_written()
+    }
+
     /// Whether the next message can go straight to the handler.
     #[inline]
     pub(super) fn reads_through(&self) -> bool {
@@ -103,6 +126,7 @@ impl Connection {
             && self.intake == Intake::Flowing
             && self.farewell.peer_may_send()
             && self.queue.is_empty()
+            && !self.inflow.is_open()
             && !self.arrivals.is_delivering()
     }
 
@@ -144,6 +168,12 @@ impl Connections {
             listed: false,
             departures: Departures::default(),
             early_offers: Vec::new(),
+            flushes: Flushes::default(),
+            passes: FxHashMap::default(),
+            requests: Requests::default(),
+            granted: FxHashMap::default(),
+            replies: Replies::default(),
+            inflow: Inflow::default(),
             intake: Intake::Flowing,
             receipts: Receipts::new(window),
             queue: Queue::new(window.max(Config::DEFAULT_WINDOW)),

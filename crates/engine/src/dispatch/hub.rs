@@ -4,19 +4,19 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::BytesMut;
-use nearwire_core::provider::copy;
+use nearwire_core::provider::{Access, Work, copy};
 use nearwire_core::sys::Origin;
-use nearwire_core::{
-    Address, Buffer, Class, Config, Counter, Done, Error, Offer, Operations, Payload, PayloadMut, Peer, PeerInfo,
-    Place, Rejected, Result, Token, Transport, pool,
-};
+use nearwire_core::{Address, Atomic, Buffer, Class, Config, Counter, Done, Error, Layout, Local, Offer, Operations};
+use nearwire_core::{Payload, PayloadMut, Peer, PeerInfo, Place, Region, Rejected, Remote, RemoteKey, Result, Rights};
+use nearwire_core::{Token, Transport, pool};
 use rustc_hash::FxHashMap;
 
 use super::connection::{Connections, Intake};
 use super::mailbox::{Letter, Mailbox};
+use super::regions::Regions;
 use crate::control::{Call, Control};
 use crate::link::{Backlog, Event, Link, TransferId};
-use crate::protocol::frame::Outcome;
+use crate::protocol::frame::{Envelope, Outcome};
 
 /// A callback that is owed.
 #[derive(Debug)]
@@ -28,6 +28,10 @@ pub(super) enum Notice {
     Sent(Token, Done<Payload>),
     /// The sender hears its outcome only when the handler does.
     Landed(Token, Done<PayloadMut>, TransferId, Outcome),
+    Put(Token, Done<Payload>),
+    Got(Token, Done<PayloadMut>),
+    Atomic(Token, Peer, Result<u64>),
+    Revoked(Token, Option<Payload>),
     Flushed(Token, Peer, Result<()>),
     Closed(Peer, Result<()>),
 }
@@ -42,6 +46,11 @@ pub(super) struct Hub<L> {
     pub(super) by_place: FxHashMap<Place, Peer>,
     /// Connections that wait for the link to take their backlog, or to drain.
     pub(super) waiting: Vec<Peer>,
+    /// Whether a connection has stopped packing only to give others their turn.
+    pub(super) has_more_to_write: bool,
+    pub(super) regions: Regions,
+    /// The body of the order that is being read or written.
+    pub(super) scratch: Vec<u8>,
     /// Memory that connections have only while they need it.
     pub(super) spare_backlogs: Vec<Backlog>,
     pub(super) spare_queue: BytesMut,
@@ -65,6 +74,9 @@ impl<L: Link> Hub<L> {
             connections: Connections::default(),
             by_place: FxHashMap::default(),
             waiting: Vec::new(),
+            has_more_to_write: false,
+            regions: Regions::default(),
+            scratch: Vec::new(),
             spare_backlogs: Vec::new(),
             spare_queue: BytesMut::new(),
             notices: VecDeque::new(),
@@ -80,6 +92,7 @@ impl<L: Link> Hub<L> {
         match event {
             Event::Fetched { peer, id, buffer, path } => self.on_fetched(peer, id, buffer, path),
             Event::Returned { peer, id, payload } => self.complete_send(peer, id, payload),
+            Event::Accessed { peer, job, outcome } => self.complete_access(peer, job, outcome),
             Event::Ended(peer) => self.on_ended(peer),
             Event::Silent(peer) => self.call(peer, Call::Ping),
             Event::Awake(peer) => self.call(peer, Call::Pong),
@@ -101,6 +114,7 @@ impl<L: Link> Hub<L> {
             match letter {
                 Letter::Declined(peer, id) => self.answer(peer, id, Outcome::Refused),
                 Letter::Released(peer, id, len) => self.release(peer, id, len),
+                Letter::Revoked(region) => drop(self.withdraw(region)),
             }
         }
     }
@@ -182,7 +196,7 @@ impl<L: Link> Operations for Hub<L> {
 
     fn cancel(&mut self, peer: Peer, token: Token) {
         if !self.origin.is_inherited() {
-            self.revoke(peer, token);
+            self.revoke_offers(peer, token);
             self.cancel_landing(peer, token);
         }
     }
@@ -201,6 +215,77 @@ impl<L: Link> Operations for Hub<L> {
         if !self.origin.is_inherited() {
             self.end(peer, Err(Error::Aborted));
         }
+    }
+
+    fn register(&mut self, memory: PayloadMut, rights: Rights) -> Result<Region, Rejected<PayloadMut>> {
+        self.add_region(memory, |memory, sink| Region::new(memory, rights, sink))
+    }
+
+    fn register_read_only(&mut self, memory: Payload) -> Result<Region, Rejected<Payload>> {
+        self.add_region(memory, Region::read_only)
+    }
+
+    fn grant(&mut self, region: &Region, peer: Peer) -> Result<RemoteKey> {
+        self.grant_ahead(region, peer).map(|()| region.key())
+    }
+
+    fn revoke(&mut self, region: Region, token: Token) -> Result<(), Rejected<Region>> {
+        self.start_revoke(region, token)
+    }
+
+    #[inline]
+    fn put<'a>(
+        &mut self,
+        peer: Peer,
+        from: Local<'a, Payload>,
+        to: Remote,
+        token: Option<Token>,
+    ) -> Result<(), Rejected<Local<'a, Payload>>> {
+        self.access(peer, Access { remote: to, work: Work::Put(from) }, token).map_err(|rejected| match rejected {
+            Rejected { error, value: Work::Put(value) } => Rejected { error, value },
+            _ => unreachable!("it was a put"),
+        })
+    }
+
+    fn put_and_notify<'a>(
+        &mut self,
+        peer: Peer,
+        from: Local<'a, Payload>,
+        to: Remote,
+        tag: u64,
+        token: Option<Token>,
+    ) -> Result<(), Rejected<Local<'a, Payload>>> {
+        // A put that fails ends the connection, so a message that follows it is all that a notification needs to be.
+        self.put(peer, from, to, token)?;
+        self.send_admitted(peer, Envelope { tag, len: 0, class: self.class }, |_| {});
+        Ok(())
+    }
+
+    #[inline]
+    fn get<'a>(
+        &mut self,
+        peer: Peer,
+        from: Remote,
+        into: Local<'a, PayloadMut>,
+        token: Option<Token>,
+    ) -> Result<(), Rejected<Local<'a, PayloadMut>>> {
+        self.access(peer, Access { remote: from, work: Work::Get(into) }, token).map_err(|rejected| match rejected {
+            Rejected { error, value: Work::Get(value) } => Rejected { error, value },
+            _ => unreachable!("it was a get"),
+        })
+    }
+
+    #[inline]
+    fn atomic(
+        &mut self,
+        peer: Peer,
+        key: RemoteKey,
+        offset: usize,
+        atomic: Atomic,
+        token: Option<Token>,
+    ) -> Result<()> {
+        let remote = key.at(Layout::contiguous(offset, size_of::<u64>())?);
+        Ok(self.access(peer, Access { remote, work: Work::Atomic(atomic) }, token)?)
     }
 
     fn set_class(&mut self, class: Class) {

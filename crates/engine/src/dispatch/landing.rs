@@ -130,7 +130,7 @@ impl<L: Link> Hub<L> {
         }
     }
 
-    pub(super) fn on_revoke(&mut self, peer: Peer, id: TransferId) {
+    pub(super) fn on_offer_revoked(&mut self, peer: Peer, id: TransferId) {
         match self.connections.live(peer).and_then(|it| it.arrivals.get_mut(id)).map(|arrival| &arrival.stage) {
             Some(stage) if stage.is_fetching() => self.link.cancel(peer, id),
             Some(Stage::Offered | Stage::Due) => self.answer(peer, id, Outcome::Refused),

@@ -1,4 +1,4 @@
-//! How offers and kept messages that are dropped, on any thread, reach their endpoint.
+//! How offers, kept messages and regions that are dropped, on any thread, reach their endpoint.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, Mutex};
 
-use nearwire_core::provider::{OfferId, OfferSink};
+use nearwire_core::provider::{OfferId, OfferSink, RegionId, RegionSink};
 use nearwire_core::sys::{self, Bell, Origin};
 use nearwire_core::{Payload, Peer, Result};
 
@@ -17,6 +17,7 @@ pub(super) enum Letter {
     Declined(Peer, TransferId),
     /// With the message's length.
     Released(Peer, TransferId, usize),
+    Revoked(RegionId),
 }
 
 const EMPTY: u8 = 0;
@@ -75,6 +76,12 @@ impl Mailbox {
 impl OfferSink for Mailbox {
     fn dropped(&self, from: Peer, id: OfferId) {
         self.post(Letter::Declined(from, TransferId(id.0)));
+    }
+}
+
+impl RegionSink for Mailbox {
+    fn region_dropped(&self, region: RegionId) {
+        self.post(Letter::Revoked(region));
     }
 }
 

@@ -1,5 +1,6 @@
 //! The dispatcher: joins the protocol, the control sockets, a link and the program's handler into an endpoint.
 
+mod accessing;
 mod callbacks;
 mod closing;
 mod connection;
@@ -9,7 +10,10 @@ mod mailbox;
 mod opening;
 mod patience;
 mod receiving;
+mod regions;
 mod sending;
+mod serving;
+mod writing;
 
 use std::fmt;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -107,7 +111,9 @@ impl<L: Link> Engine<L> {
     /// Prepares for a sleep. Returns false if there is work.
     fn prepare_sleep(&mut self) -> bool {
         self.hub.push();
-        if self.run_of.is_some() || self.sequel.is_some() || !self.hub.notices.is_empty() || !self.mailbox.arm() {
+        let is_midway =
+            self.run_of.is_some() || self.sequel.is_some() || std::mem::take(&mut self.hub.has_more_to_write);
+        if is_midway || !self.hub.notices.is_empty() || !self.mailbox.arm() {
             return false;
         }
         let deadline = match self.hub.link.arm() {
@@ -115,6 +121,10 @@ impl<L: Link> Engine<L> {
             Sleep::Until(deadline) => Some(deadline),
             Sleep::Indefinitely => None,
         };
+        self.hub.finish_revokes();
+        if !self.hub.notices.is_empty() {
+            return false;
+        }
         (self.armed, self.countdown) = (true, 0);
         self.hub.control.arm(deadline)
     }
@@ -147,7 +157,7 @@ impl<L: Link> Engine<L> {
         self.hub.origin.check()?;
         self.hub.start_shutdown();
         let (start, mut first_error) = (Instant::now(), None);
-        while !self.hub.connections.is_empty() || !self.hub.notices.is_empty() {
+        while !self.hub.connections.is_empty() || !self.hub.notices.is_empty() || self.hub.regions.are_revoking() {
             let left = limit.saturating_sub(start.elapsed());
             // Once time is up, only the link is waited for. An unknown connection can end with no callback.
             let slice = if left.is_zero() { Duration::from_millis(1) } else { left.min(Duration::from_millis(20)) };

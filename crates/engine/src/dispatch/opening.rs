@@ -135,7 +135,8 @@ impl<L: Link> Hub<L> {
         (connection.phase, connection.known, connection.limits) = (Phase::Established, true, limits);
         for early in connection.early_offers.drain(..) {
             let frame = OfferFrame::new(early.envelope, self.link.expose(peer, early.id, early.payload));
-            connection.backlog.bytes_mut()[early.frame_at..][..OFFER].copy_from_slice(frame.as_bytes());
+            let frames = connection.requests.held().filter(|_| early.is_held).unwrap_or(&mut connection.backlog);
+            frames.bytes_mut()[early.frame_at..][..OFFER].copy_from_slice(frame.as_bytes());
         }
         // A peer that has restarted replaces its earlier self, whose end may not have been noticed yet.
         for alias in &connection.aliases {
@@ -143,6 +144,7 @@ impl<L: Link> Hub<L> {
         }
         tracing::debug!(%peer, address = %connection.address, "connected");
         self.notices.push_back(Notice::Connected(peer));
+        self.send_early_grants(peer);
         self.wait_on_link(peer);
         Ok(())
     }

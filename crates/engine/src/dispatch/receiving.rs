@@ -1,4 +1,4 @@
-//! The incoming stream: signals at once, and everything else in its turn.
+//! The incoming stream: signals and orders at once, and everything else in its turn.
 
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use crate::link::Link;
 use crate::protocol::Violation;
 use crate::protocol::credit::OFFER_COST;
 use crate::protocol::frame::{Envelope, Frame, Outcome, Signal};
+use crate::protocol::order::Order;
 
 /// What a peer has next for the handler.
 pub(super) enum Next<V> {
@@ -41,12 +42,18 @@ impl<L: Link> Hub<L> {
             *input = &[];
             return Ok(false);
         };
+        if connection.inflow.is_open() {
+            return self.take_inflow(peer, input).map(|()| false);
+        }
         connection.queue.borrow_from(&mut self.spare_queue);
-        let frame = connection.queue.gather(input)?;
+        let frame = connection.queue.gather(input, &mut self.scratch)?;
         connection.queue.return_to(&mut self.spare_queue);
         match frame {
             None => return Ok(false),
             Some(Frame::Signal(signal)) => return self.on_signal(peer, signal).map(|()| false),
+            Some(Frame::Order { verb, word, .. }) => {
+                return self.on_order(peer, Order::parse(verb, word, &self.scratch)?).map(|()| false);
+            }
             Some(_) if !connection.farewell.peer_may_send() => return Err(Violation("it sent after its close")),
             Some(Frame::Message(_)) => {}
             Some(Frame::Offer(envelope, ticket)) => connection.arrivals.on_offer(envelope, ticket),
@@ -68,7 +75,7 @@ impl<L: Link> Hub<L> {
                 connection.departures.on_release(id)?;
                 self.link.retract(peer, id);
             }
-            Signal::Revoke(id) => self.on_revoke(peer, id),
+            Signal::Revoke(id) => self.on_offer_revoked(peer, id),
             Signal::Unread => connection.failure = Some(connection.broken("the peer was dropped with messages unread")),
             Signal::Confirm => {
                 connection.farewell.on_confirm()?;
@@ -120,7 +127,7 @@ impl<L: Link> Hub<L> {
                 }
             }
             Frame::Close => connection.farewell.on_close_reached(),
-            Frame::Signal(_) => unreachable!("signals do not queue"),
+            Frame::Signal(_) | Frame::Order { .. } => unreachable!("these do not queue"),
         }
         Ok(Some(Next::Handled))
     }

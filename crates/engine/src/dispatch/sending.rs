@@ -1,4 +1,4 @@
-//! The outgoing stream: messages, offers, signals and flushes, and the completions of sends.
+//! Messages, offers and flushes, and their completions.
 
 use nearwire_core::stats::Path;
 use nearwire_core::{Counter, Done, Error, MAX_SEND, Operations, Payload, Peer, Rejected, Result, Token};
@@ -11,15 +11,13 @@ use crate::protocol::Violation;
 use crate::protocol::credit::OFFER_COST;
 use crate::protocol::frame::{self, Envelope, Header, OfferFrame, Outcome, Signal};
 
-const SPARE_BACKLOGS: usize = 8;
-
 impl<L: Link> Hub<L> {
     #[inline(always)]
     pub(super) fn send_small(&mut self, to: Peer, tag: u64, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
         let envelope = Envelope { tag, len, class: self.class };
         if let Some(connection) = self.connections.get_mut(to)
             && len <= MAX_SEND
-            && connection.writes_through()
+            && connection.sends_through()
             && connection.farewell.may_send()
             && connection.credits.has_room()
             && !self.origin.is_inherited()
@@ -44,13 +42,17 @@ impl<L: Link> Hub<L> {
             return Err(Error::TooLarge { len, limit: MAX_SEND, name: "MAX_SEND", cure: "use send_owned" });
         }
         self.admit_send(to)?;
-        let connection = self.connections.get_mut(to).expect("the send was admitted");
-        connection.backlog.borrow_from(&mut self.spare_backlogs);
-        connection.backlog.push(envelope.size(), |frame| frame::write_message(frame, envelope, fill));
-        connection.credits.spend(envelope.size());
-        connection.limits.counters.sent(envelope.class, Path::Copied, len);
-        self.wait_on_link(to);
+        self.send_admitted(to, envelope, fill);
         Ok(())
+    }
+
+    /// Sends a small message for which there was room.
+    pub(super) fn send_admitted(&mut self, to: Peer, envelope: Envelope, fill: impl FnOnce(&mut [u8])) {
+        let path = self.append_in_order(to, envelope.size(), |frame| frame::write_message(frame, envelope, fill));
+        if let Some(connection) = self.connections.live(to) {
+            connection.credits.spend(envelope.size());
+            connection.limits.counters.sent(envelope.class, path, envelope.len);
+        }
     }
 
     /// The connection, if it accepts a message now.
@@ -95,81 +97,16 @@ impl<L: Link> Hub<L> {
         let connection = self.connections.get_mut(to).expect("the send was admitted");
         connection.credits.spend(OFFER_COST);
         connection.limits.counters.add_for(envelope.class, Counter::Offers, 1);
-        let id = connection.departures.start(envelope, token);
+        let id = connection.departures.start(envelope, token, connection.flushes.begin());
         let ticket = if connection.is_linked() {
             self.link.expose(to, id, payload)
         } else {
-            let frame_at = connection.backlog.len();
-            connection.early_offers.push(EarlyOffer { id, envelope, payload, frame_at });
+            let held = connection.requests.held();
+            let (frame_at, is_held) = (held.as_deref().unwrap_or(&connection.backlog).len(), held.is_some());
+            connection.early_offers.push(EarlyOffer { id, envelope, payload, frame_at, is_held });
             Ticket::default()
         };
-        self.post(to, OfferFrame::new(envelope, ticket).as_bytes());
-    }
-
-    pub(super) fn signal(&mut self, peer: Peer, signal: Signal) {
-        self.post(peer, Header::from(signal).as_bytes());
-    }
-
-    /// Appends a frame that is never refused.
-    #[inline]
-    pub(super) fn post(&mut self, peer: Peer, frame: &[u8]) {
-        let Some(connection) = self.connections.live(peer) else { return };
-        let write = |space: &mut [u8]| space.copy_from_slice(frame);
-        if connection.writes_through()
-            && let Some(space) = self.link.reserve(peer, frame.len())
-        {
-            return space.write(write);
-        }
-        connection.backlog.borrow_from(&mut self.spare_backlogs);
-        connection.backlog.push(frame.len(), write);
-        self.wait_on_link(peer);
-    }
-
-    /// Has every [`push`](Self::push) look at the connection, until the link has all it needs to.
-    pub(super) fn wait_on_link(&mut self, peer: Peer) {
-        if let Some(connection) = self.connections.get_mut(peer).filter(|it| it.is_linked() && !it.listed) {
-            connection.listed = true;
-            self.waiting.push(peer);
-        }
-    }
-
-    /// Sends all that can be sent.
-    #[inline]
-    pub(super) fn push(&mut self) {
-        if !self.waiting.is_empty() {
-            self.push_backlogs();
-        }
-        self.link.flush();
-    }
-
-    #[cold]
-    fn push_backlogs(&mut self) {
-        let mut waiting = std::mem::take(&mut self.waiting);
-        waiting.retain(|&peer| self.push_backlog(peer));
-        self.waiting = waiting;
-    }
-
-    /// Returns whether the connection still waits on the link.
-    fn push_backlog(&mut self, peer: Peer) -> bool {
-        let Some(connection) = self.connections.live(peer) else { return false };
-        while !connection.backlog.is_empty() {
-            let bytes = connection.backlog.bytes();
-            let len = bytes.len().min(connection.limits.largest_write);
-            let Some(space) = self.link.reserve(peer, len) else { return true };
-            space.write(|space| space.copy_from_slice(&bytes[..len]));
-            connection.backlog.consume(len);
-        }
-        connection.backlog.return_to(&mut self.spare_backlogs, SPARE_BACKLOGS);
-        if !connection.farewell.is_over() {
-            connection.listed = false;
-            return false;
-        }
-        self.link.flush();
-        let drained = self.link.is_drained(peer);
-        if drained {
-            self.end(peer, Ok(()));
-        }
-        !drained
+        self.post_in_order(to, OfferFrame::new(envelope, ticket).as_bytes());
     }
 
     pub(super) fn start_flush(&mut self, peer: Peer, token: Token) -> Result<()> {
@@ -179,7 +116,7 @@ impl<L: Link> Hub<L> {
             return Err(connection.error());
         }
         let position = connection.credits.sent();
-        let is_new = connection.departures.flush(token, position);
+        let is_new = connection.flushes.start(token, position);
         if is_new && !connection.credits.has_confirmed(position) {
             self.signal(peer, Signal::Ask(position));
         }
@@ -188,10 +125,10 @@ impl<L: Link> Hub<L> {
         Ok(())
     }
 
-    pub(super) fn revoke(&mut self, peer: Peer, token: Token) {
+    pub(super) fn revoke_offers(&mut self, peer: Peer, token: Token) {
         let revoked = self.connections.live(peer).map(|connection| connection.departures.revoke(token));
         for id in revoked.into_iter().flatten() {
-            self.signal(peer, Signal::Revoke(id));
+            self.post_in_order(peer, Header::from(Signal::Revoke(id)).as_bytes());
         }
     }
 
@@ -209,6 +146,7 @@ impl<L: Link> Hub<L> {
     pub(super) fn complete_send(&mut self, peer: Peer, id: TransferId, buffer: Option<Payload>) {
         let Some(connection) = self.connections.get_mut(peer) else { return };
         let Some(departure) = connection.departures.complete(id) else { return };
+        connection.flushes.end(departure.epoch);
         let Envelope { tag, len, class } = departure.envelope;
         let path = match departure.outcome {
             Some(Outcome::Taken(path)) => Ok(path),
@@ -225,7 +163,7 @@ impl<L: Link> Hub<L> {
     /// Reports the flushes that are done, and room that has opened.
     pub(super) fn review_sends(&mut self, peer: Peer) {
         let Some(connection) = self.connections.get_mut(peer).filter(|it| it.phase == Phase::Open) else { return };
-        while let Some(token) = connection.departures.pop_flushed(&connection.credits) {
+        while let Some(token) = connection.flushes.pop_done(&connection.credits) {
             self.notices.push_back(Notice::Flushed(token, peer, connection.failure.clone().map_or(Ok(()), Err)));
         }
         if connection.may_send() && connection.credits.take_reopened() {

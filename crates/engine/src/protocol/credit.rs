@@ -5,6 +5,9 @@ use super::Violation;
 /// What an offer costs in the window. It allows about a hundred in flight, and bounds the receiver's bookkeeping.
 pub(crate) const OFFER_COST: usize = 2 << 10;
 
+/// What a one-sided operation takes of the window until it completes. It allows about a thousand in flight.
+const ACCESS_COST: u64 = 256;
+
 /// The total cost of the messages and offers so far. It wraps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Position(pub(crate) u64);
@@ -35,13 +38,15 @@ pub(crate) struct Credits {
     sent: Position,
     confirmed: Position,
     window: u64,
+    /// The part of it that one-sided operations have. The receiver knows nothing of that.
+    borrowed: u64,
     /// The program was told that there is no room, and is owed the news when there is.
     refused: bool,
 }
 
 impl Credits {
     pub(crate) fn new(window: usize) -> Self {
-        Self { sent: Position::START, confirmed: Position::START, window: window as u64, refused: false }
+        Self { sent: Position::START, confirmed: Position::START, window: window as u64, borrowed: 0, refused: false }
     }
 
     pub(crate) fn set_window(&mut self, window: usize) {
@@ -51,7 +56,19 @@ impl Credits {
     /// Any credit at all admits a message of any size, so the smallest window cannot deadlock.
     #[inline]
     pub(crate) fn has_room(&self) -> bool {
-        self.in_flight() < self.window
+        self.in_flight() + self.borrowed < self.window
+    }
+
+    pub(crate) fn start_access(&mut self) {
+        self.borrowed += ACCESS_COST;
+    }
+
+    pub(crate) fn end_access(&mut self) {
+        self.borrowed -= ACCESS_COST;
+    }
+
+    pub(crate) fn has_accesses(&self) -> bool {
+        self.borrowed > 0
     }
 
     #[inline]
@@ -116,6 +133,11 @@ impl Receipts {
         if position.is_after(self.asked) {
             self.asked = position;
         }
+    }
+
+    /// Makes a report of all that has been seen due.
+    pub(crate) fn hurry(&mut self) {
+        self.ask(self.seen);
     }
 
     /// The position to report, if a report is due.

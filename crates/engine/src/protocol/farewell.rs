@@ -66,13 +66,13 @@ impl Farewell {
         self.inbound = Inbound::Reached;
     }
 
-    /// Call when no offer is open. Returns whether to confirm the peer's close now.
-    pub(crate) fn confirm(&mut self) -> bool {
-        let due = self.inbound == Inbound::Reached;
-        if due {
-            self.inbound = Inbound::Confirmed;
-        }
-        due
+    /// Whether the peer's close waits only for this side to finish what is open.
+    pub(crate) fn is_reached(&self) -> bool {
+        self.inbound == Inbound::Reached
+    }
+
+    pub(crate) fn confirm(&mut self) {
+        self.inbound = Inbound::Confirmed;
     }
 
     pub(crate) fn is_over(&self) -> bool {

@@ -19,7 +19,7 @@ pub(crate) const LEAD: usize = size_of::<Lead>();
 pub(crate) const LONGEST: usize = HEADER + MAX_SEND;
 
 #[inline]
-const fn padded(len: usize) -> usize {
+pub(super) const fn padded(len: usize) -> usize {
     (len + 7) & !7
 }
 
@@ -35,9 +35,10 @@ mod kind {
     pub(super) const UNREAD: u8 = 9;
     pub(super) const CONFIRM: u8 = 10;
     pub(super) const BRIEF: u8 = 11;
+    pub(super) const ORDER: u8 = 12;
 }
 
-/// From the bottom: the body's length (16 bits), the kind (4), a class or an outcome (4), and a brief message's tag (40).
+/// From the bottom: the body's length (16 bits), the kind (4), a class, an outcome or a verb (4), and a brief message's tag (40).
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(transparent)]
 pub(crate) struct Lead(U64);
@@ -46,7 +47,7 @@ pub(crate) struct Lead(U64);
 #[repr(C)]
 pub(crate) struct Header {
     lead: Lead,
-    /// A tag, a position or a transfer's id.
+    /// A tag, a position, a count, or a transfer's or a region's id.
     word: U64,
 }
 
@@ -85,7 +86,7 @@ impl Envelope {
     }
 }
 
-/// A frame, less the bytes of its message. All but signals take effect in order, and so wait while a peer is paused.
+/// A frame, less the bytes of its message. The first three take effect in order, and so wait while a peer is paused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Frame {
     Message(Envelope),
@@ -94,6 +95,12 @@ pub(crate) enum Frame {
     /// No message or offer follows.
     Close,
     Signal(Signal),
+    /// About one-sided access, with a body of `len` bytes. [`Order`](super::order::Order) says what it means.
+    Order {
+        verb: u8,
+        word: u64,
+        len: usize,
+    },
 }
 
 /// A frame that needs no credit, and takes effect as soon as it arrives.
@@ -173,6 +180,11 @@ impl Header {
     pub(crate) const CLOSE: Self = Self::new(kind::CLOSE, 0, 0, 0);
 
     #[inline]
+    pub(super) const fn order(verb: u8, word: u64, len: usize) -> Self {
+        Self::new(kind::ORDER, verb, word, len)
+    }
+
+    #[inline]
     const fn new(kind: u8, detail: u8, word: u64, len: usize) -> Self {
         Self { lead: Lead::new(kind, detail, len, 0), word: U64::new(word) }
     }
@@ -247,6 +259,7 @@ impl Frame {
                 let len = isize::try_from(offer.len.get()).ok().filter(|&len| len > 0).ok_or(MALFORMED)?;
                 return Ok(Self::Offer(lead.envelope(word, len as usize), Ticket(offer.ticket.map(U64::get))));
             }
+            (kind::ORDER, len) => return Ok(Self::Order { verb: lead.detail(), word, len }),
             (kind::CLOSE, 0) => return Ok(Self::Close),
             (kind::CREDIT, 0) => Signal::Credit(Position(word)),
             (kind::ASK, 0) => Signal::Ask(Position(word)),
@@ -268,6 +281,7 @@ impl Frame {
             Self::Message(envelope) => envelope.size(),
             Self::Offer(..) => OFFER,
             Self::Close | Self::Signal(_) => HEADER,
+            Self::Order { len, .. } => HEADER + padded(*len),
         }
     }
 }

@@ -5,8 +5,12 @@ pub(crate) mod backlog;
 pub(crate) mod credit;
 pub(crate) mod departures;
 pub(crate) mod farewell;
+pub(crate) mod flushes;
 pub(crate) mod frame;
+pub(crate) mod order;
 pub(crate) mod queue;
+pub(crate) mod replies;
+pub(crate) mod requests;
 
 /// Something that the peer sent and the protocol does not allow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

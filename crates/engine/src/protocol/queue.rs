@@ -5,6 +5,7 @@ use zerocopy::FromBytes;
 
 use super::Violation;
 use super::frame::{Frame, HEADER, LEAD, LONGEST, Lead};
+use super::order::Order;
 
 /// Whole frames that wait, followed by the start of the next.
 #[derive(Debug)]
@@ -28,8 +29,8 @@ impl Queue {
     }
 
     /// Takes bytes off `input` up to the end of one frame, and returns the frame if that end was reached.
-    /// A signal is only returned. Any other frame also joins the queue.
-    pub(crate) fn gather(&mut self, input: &mut &[u8]) -> Result<Option<Frame>, Violation> {
+    /// A signal is only returned, and so is an order, with its `body`. Any other frame also joins the queue.
+    pub(crate) fn gather(&mut self, input: &mut &[u8], body: &mut Vec<u8>) -> Result<Option<Frame>, Violation> {
         self.fill_to(LEAD, input);
         let Ok((lead, _)) = Lead::read_from_prefix(&self.bytes[self.whole..]) else { return Ok(None) };
         if !self.fill_to(lead.frame_size()?, input) {
@@ -38,6 +39,11 @@ impl Queue {
         let frame = Frame::parse(&self.bytes[self.whole..])?;
         match frame {
             Frame::Signal(_) => self.bytes.truncate(self.whole),
+            Frame::Order { len, .. } => {
+                body.clear();
+                body.extend_from_slice(&self.bytes[self.whole + HEADER..][..len]);
+                self.bytes.truncate(self.whole);
+            }
             _ if self.bytes.len() > self.limit => return Err(Violation("it sent more than its window")),
             _ => self.whole = self.bytes.len(),
         }
@@ -83,14 +89,21 @@ impl Queue {
 ///
 /// # Panics
 ///
-/// If a frame that was accepted does not come out of the queue as it went in.
+/// If a frame that was accepted does not come out of the queue as it went in, or a layout leaves its span.
 pub fn parse_frames<'a>(runs: impl Iterator<Item = &'a [u8]>) {
-    let mut queue = Queue::new(0);
+    let (mut queue, mut body) = (Queue::new(0), Vec::new());
     for mut run in runs {
         while !run.is_empty() {
-            match queue.gather(&mut run) {
+            match queue.gather(&mut run, &mut body) {
                 Err(_) => return,
                 Ok(None | Some(Frame::Signal(_))) => {}
+                Ok(Some(Frame::Order { verb, word, .. })) => {
+                    if let Ok(Order::Put { stretch, .. } | Order::Get(stretch)) = Order::parse(verb, word, &body) {
+                        let span = stretch.layout.span();
+                        let mut chunks = stretch.layout.chunks(stretch.bytes.start).take(1000);
+                        assert!(chunks.all(|chunk| span.start <= chunk.start && chunk.end <= span.end));
+                    }
+                }
                 Ok(Some(frame)) => {
                     assert!(queue.pop().is_some_and(|(same, bytes)| same == frame && bytes.len() == frame.size()))
                 }

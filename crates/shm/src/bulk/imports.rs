@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use nearwire_core::stats::Path;
-use nearwire_core::{Counter, PayloadMut, Peer};
+use nearwire_core::{PayloadMut, Peer};
 use nearwire_engine::Chooser;
 use nearwire_engine::link::{Event, Source, TransferId};
 
 use super::Whereabouts;
-use super::cross::AddressSpace;
 use crate::chunks::{Chunks, View};
+use crate::foreign::Foreign;
 use crate::note::{Leg, Note};
 use crate::wire::Wire;
 
@@ -30,7 +30,7 @@ const BITE: usize = 128 << 10;
 enum Route {
     /// Two copies at once, through the ring: fast between cores that share a cache.
     Relay,
-    /// One copy, by the kernel.
+    /// One copy, out of the sender's address space.
     Cross,
 }
 
@@ -61,15 +61,13 @@ pub(crate) struct Imports {
     /// It belongs to the first in the queue.
     awaited: Option<Awaited>,
     serial: u64,
-    /// Absent once reading it has failed.
-    space: Option<AddressSpace>,
     choosers: [Chooser<Route>; 2],
 }
 
 impl Imports {
-    pub(crate) fn new(peer: Peer, space: Option<AddressSpace>) -> Self {
+    pub(crate) fn new(peer: Peer) -> Self {
         let choosers = [(); 2].map(|()| Chooser::new([Route::Relay, Route::Cross]));
-        Self { peer, queue: VecDeque::new(), awaited: None, serial: 0, space, choosers }
+        Self { peer, queue: VecDeque::new(), awaited: None, serial: 0, choosers }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -77,10 +75,10 @@ impl Imports {
     }
 
     /// Whether nothing can be done before the sender's next note.
-    pub(crate) fn is_blocked(&self) -> bool {
+    pub(crate) fn is_blocked(&self, foreign: &Foreign) -> bool {
         match &self.awaited {
             None => self.queue.is_empty(),
-            Some(Awaited::Relay { missing, .. }) => self.space.is_none() && !missing.is_empty(),
+            Some(Awaited::Relay { missing, .. }) => !foreign.is_readable() && !missing.is_empty(),
             Some(Awaited::Help(_)) => true,
         }
     }
@@ -129,12 +127,20 @@ impl Imports {
     }
 
     /// Does at most one leg. Returns whether any bytes moved.
-    pub(crate) fn advance(&mut self, wire: &mut Wire, chunks: &mut Chunks, events: &mut VecDeque<Event>) -> bool {
+    pub(crate) fn advance(
+        &mut self,
+        wire: &mut Wire,
+        chunks: &mut Chunks,
+        foreign: &mut Foreign,
+        events: &mut VecDeque<Event>,
+    ) -> bool {
         let is_over = |fetch: &mut Fetch| fetch.cancelled || fetch.done == fetch.source.len;
         let moved = match self.awaited {
             Some(Awaited::Help(_)) => return false,
-            Some(Awaited::Relay { .. }) => self.watch_relay(wire),
-            None if self.queue.front_mut().is_some_and(|fetch| !is_over(fetch)) => self.start_leg(wire, chunks),
+            Some(Awaited::Relay { .. }) => self.watch_relay(foreign),
+            None if self.queue.front_mut().is_some_and(|fetch| !is_over(fetch)) => {
+                self.start_leg(wire, chunks, foreign)
+            }
             None => false,
         };
         if self.awaited.is_none()
@@ -147,7 +153,7 @@ impl Imports {
         moved
     }
 
-    fn start_leg(&mut self, wire: &mut Wire, chunks: &mut Chunks) -> bool {
+    fn start_leg(&mut self, wire: &mut Wire, chunks: &mut Chunks, foreign: &mut Foreign) -> bool {
         let Fetch { source, done, .. } = self.queue[0];
         // Equal legs, so that the last is not a sliver.
         let left = source.len - done;
@@ -161,7 +167,7 @@ impl Imports {
         let started = Instant::now();
         // Waking the sender takes longer than a short leg does.
         let cross = self.chooser(len).choose() == Route::Cross || (len < SHORT_LEG && wire.peer_is_asleep());
-        if cross && self.read_across(done..done + len, wire) {
+        if (cross || foreign.insists()) && self.read_across(done..done + len, foreign) {
             self.finish_leg(leg, Route::Cross, started);
             return true;
         }
@@ -204,15 +210,16 @@ impl Imports {
         }
     }
 
-    fn watch_relay(&mut self, wire: &Wire) -> bool {
+    fn watch_relay(&mut self, foreign: &mut Foreign) -> bool {
         let Some(Awaited::Relay { leg, mut missing, started, mut silent_since }) = self.awaited.take() else {
             return false;
         };
         let mut moved = false;
-        if !missing.is_empty() && self.space.is_some() {
+        if !missing.is_empty() && foreign.is_readable() {
             let now = Instant::now();
             let bite = missing.end.saturating_sub(BITE).max(missing.start);
-            moved = now - *silent_since.get_or_insert(now) > RELAY_GRACE && self.read_across(bite..missing.end, wire);
+            moved =
+                now - *silent_since.get_or_insert(now) > RELAY_GRACE && self.read_across(bite..missing.end, foreign);
             if moved {
                 missing.end = bite;
             }
@@ -225,19 +232,10 @@ impl Imports {
         moved
     }
 
-    /// Reads a range of the first fetch by cross-memory attach. Returns false, from then on, if that fails.
-    fn read_across(&mut self, range: Range<usize>, wire: &Wire) -> bool {
-        let (Some(space), fetch) = (self.space, &mut self.queue[0]) else { return false };
-        let address = Whereabouts::from(fetch.source.ticket).address.wrapping_add(range.start);
-        wire.counters.add(Counter::SystemCalls, 1);
-        match space.read(address, fetch.into.part_mut(range.clone()), &wire.reader.ring().flags().pledge) {
-            Ok(()) => wire.counters.add(Counter::CrossMemoryBytes, range.len() as u64),
-            Err(error) => {
-                tracing::debug!(peer = %self.peer, %error, "cross-memory attach failed; copying through the ring");
-                wire.counters.add(Counter::Fallbacks, 1);
-                self.space = None;
-            }
-        }
-        self.space.is_some()
+    /// Reads a range of the first fetch out of the sender's address space, if that is possible.
+    fn read_across(&mut self, range: Range<usize>, foreign: &mut Foreign) -> bool {
+        let fetch = &mut self.queue[0];
+        foreign
+            .read(Whereabouts::from(fetch.source.ticket).address.wrapping_add(range.start), fetch.into.part_mut(range))
     }
 }

@@ -5,9 +5,8 @@
 //! | pool | `on_recv` | none: it is read in place |
 //! | pool | pool | one copy, of which the sender may take half |
 //! | pool | ordinary | one copy |
-//! | ordinary | any | a pipeline through the ring, or cross-memory attach: whichever has been faster |
+//! | ordinary | any | a pipeline through the ring, or one copy by XPMEM or cross-memory attach: whichever has been faster |
 
-pub(crate) mod cross;
 mod exports;
 mod imports;
 
@@ -20,7 +19,7 @@ use crate::chunks::Spot;
 /// Where an exposed payload is: in its owner's address space, and perhaps in its pool.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Whereabouts {
-    address: usize,
+    pub(crate) address: usize,
     pub(crate) spot: Spot,
 }
 

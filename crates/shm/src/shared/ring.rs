@@ -10,6 +10,7 @@
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
+use super::gate::Gate;
 use super::memory::{AtomicU64, Cells, DATA, Placed, SLOTS, Shareable, fence};
 
 const LINE: usize = 64;
@@ -58,6 +59,8 @@ pub(crate) struct Ring {
     pub(super) claim: Apart<AtomicU64>,
     pub(super) slots: [Slot; SLOTS],
     pub(super) data: Cells<DATA>,
+    /// To the writer's regions.
+    pub(crate) gate: Gate,
 }
 
 // SAFETY: its fields are atomics and cells.

@@ -4,10 +4,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use nearwire_core::provider::{Access, Registered, Work};
 use nearwire_core::stats::{Counters, Path};
 use nearwire_core::sys::lock;
 use nearwire_core::{Error, Payload, PayloadMut, Peer, Result};
-use nearwire_engine::link::{Event, Limits, Link, Meeting, Parameters, Sleep, Source, Space, Ticket, TransferId};
+use nearwire_engine::link::{
+    Attempt, Event, Grant, Job, Limits, Link, Meeting, Parameters, Pass, Sleep, Source, Space,
+};
+use nearwire_engine::link::{Ticket, TransferId};
 
 use super::{Medium, Network};
 
@@ -27,6 +31,8 @@ struct Lane {
     inbound: Option<usize>,
     largest_write: usize,
     fetches: Vec<(Source, PayloadMut)>,
+    /// Each with its outcome, if it has been carried out.
+    jobs: Vec<(Job, Option<u64>)>,
     hung_up: bool,
 }
 
@@ -34,6 +40,10 @@ impl Medium {
     /// Whether something that may be delayed happens now.
     fn is_time(&mut self) -> bool {
         !self.modes.delayed || self.rng.u8(..3) == 0
+    }
+
+    fn carry_out(&self, pipe: usize, access: &mut Access<'_>) -> Option<u64> {
+        access.carry_out(self.pipes[pipe].granted.get(&access.remote.key.region().0)?.area())
     }
 }
 
@@ -81,7 +91,10 @@ impl Link for SimLink {
         let outbound = medium.pipes.len();
         medium.pipes.push(Default::default());
         let largest_write = if medium.modes.byte_stream { medium.rng.usize(200..5000) } else { 40_000 };
-        self.lanes.insert(peer, Lane { outbound, inbound: None, largest_write, fetches: Vec::new(), hung_up: false });
+        self.lanes.insert(
+            peer,
+            Lane { outbound, inbound: None, largest_write, fetches: Vec::new(), jobs: Vec::new(), hung_up: false },
+        );
         Ok(outbound.to_le_bytes().to_vec().into())
     }
 
@@ -156,6 +169,39 @@ impl Link for SimLink {
         (medium.modes.one_sided && source.ticket.0[1] == 1).then(|| payload[..].into())
     }
 
+    fn grant(&mut self, peer: Peer, region: &Arc<Registered>) -> Option<Grant> {
+        let pipe = self.lane(peer).outbound;
+        let medium = &mut *lock(&self.network.0);
+        region.location().filter(|_| medium.modes.one_sided)?;
+        assert!(medium.pipes[pipe].granted.insert(region.id().0, Arc::clone(region)).is_none(), "it was granted twice");
+        Some(Grant { pass: Pass::default(), owns_atomics: medium.modes.delayed })
+    }
+
+    fn withdraw(&mut self, region: &Registered, peers: &[Peer]) {
+        for &peer in peers {
+            let pipe = self.lane(peer).outbound;
+            lock(&self.network.0).pipes[pipe].granted.remove(&region.id().0);
+        }
+    }
+
+    fn attempt(&mut self, peer: Peer, _: &Pass, access: &mut Access<'_>) -> Attempt {
+        let pipe = self.lane(peer).inbound.expect("it is established");
+        let medium = &mut *lock(&self.network.0);
+        match access.work {
+            Work::Put(_) | Work::Get(_) if medium.rng.u8(..4) == 0 => Attempt::Declined,
+            _ if medium.modes.delayed => Attempt::Deferred,
+            _ => medium.carry_out(pipe, access).map_or(Attempt::Declined, Attempt::Done),
+        }
+    }
+
+    /// A put is carried out at once, so that it comes before all that is written later.
+    fn start(&mut self, peer: Peer, _: &Pass, mut job: Job) {
+        let pipe = self.lane(peer).inbound.expect("it is established");
+        let is_put = matches!(job.access.work, Work::Put(_));
+        let outcome = is_put.then(|| lock(&self.network.0).carry_out(pipe, &mut job.access)).flatten();
+        self.lane(peer).jobs.push((job, outcome));
+    }
+
     fn poll(&mut self) -> bool {
         let medium = &mut *lock(&self.network.0);
         for (&peer, lane) in &mut self.lanes {
@@ -167,6 +213,7 @@ impl Link for SimLink {
             let pipe = &mut medium.pipes[lane.outbound];
             pipe.served.append(&mut pipe.requested);
             self.events.extend(lane.advance_fetch(peer, inbound, medium));
+            self.events.extend(lane.advance_job(peer, inbound, medium));
             if medium.pipes[inbound].arrived.is_empty() && std::mem::take(&mut lane.hung_up) {
                 self.events.push_back(Event::Ended(peer));
             }
@@ -186,6 +233,8 @@ impl Link for SimLink {
         if let Some(lane) = self.lanes.remove(&peer) {
             let pipe = &mut lock(&self.network.0).pipes[lane.outbound];
             pipe.travelling.clear();
+            pipe.granted.clear();
+            self.events.extend(lane.jobs.into_iter().map(|(job, _)| Event::Accessed { peer, job, outcome: None }));
             let exposed = std::mem::take(&mut pipe.exposed).into_iter();
             self.events.extend(exposed.map(|(id, payload)| Event::Returned { peer, id, payload: Some(payload) }));
             let stop =
@@ -202,6 +251,16 @@ impl Link for SimLink {
 }
 
 impl Lane {
+    /// Ends one operation, in no particular order.
+    fn advance_job(&mut self, peer: Peer, inbound: usize, medium: &mut Medium) -> Option<Event> {
+        let at = medium.rng.choice(0..self.jobs.len()).filter(|_| medium.is_time())?;
+        let (job, outcome) = &mut self.jobs[at];
+        Some(match outcome.or_else(|| medium.carry_out(inbound, &mut job.access)) {
+            None => Event::Failed(peer, Error::other("the region is not there")),
+            outcome => Event::Accessed { peer, job: self.jobs.swap_remove(at).0, outcome },
+        })
+    }
+
     /// Works on one fetch, in no particular order.
     fn advance_fetch(&mut self, peer: Peer, inbound: usize, medium: &mut Medium) -> Option<Event> {
         let at = medium.rng.choice(0..self.fetches.len()).filter(|_| medium.is_time())?;

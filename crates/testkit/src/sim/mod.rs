@@ -28,6 +28,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
 pub use link::SimLink;
+use nearwire_core::provider::Registered;
 use nearwire_core::sys::lock;
 use nearwire_core::{Config, Endpoint, Handler, Payload, Result, Transport};
 use nearwire_engine::Engine;
@@ -43,7 +44,8 @@ pub struct Modes {
     pub byte_stream: bool,
     /// Like a NIC or io_uring: bytes take a while to arrive, and events to be reported.
     pub delayed: bool,
-    /// Like RDMA or shared memory: the receiver reads large messages with no help, and may view pool buffers.
+    /// Like RDMA or shared memory: the receiver reads large messages with no help and may view pool buffers, and regions
+    /// of the pool are reached directly.
     pub one_sided: bool,
     /// Like any network transport: addresses are IP addresses, and the control sockets are TCP.
     pub over_ip: bool,
@@ -75,6 +77,8 @@ struct Pipe {
     /// Transfers that the receiver has asked for, and that the sender has since done its part of.
     requested: BTreeSet<TransferId>,
     served: BTreeSet<TransferId>,
+    /// The regions that the receiver can reach, by their ids.
+    granted: BTreeMap<u64, Arc<Registered>>,
 }
 
 impl Network {

@@ -1,5 +1,6 @@
 //! The conformance suite. Each function is one test, and [`conformance!`](crate::conformance) lists them.
 
+pub mod access;
 pub mod closing;
 pub mod connecting;
 pub mod flow;
@@ -7,6 +8,7 @@ pub mod hazards;
 pub mod messages;
 pub mod networking;
 pub mod offers;
+pub mod regions;
 pub mod resources;
 pub mod waiting;
 
@@ -21,7 +23,7 @@ mod prelude {
 
     pub(super) use super::{BRIEFLY, LARGE, echo, echo_server, names};
     pub(super) use crate::actor::PATIENCE;
-    pub(super) use crate::{Actor, Helper, Log, Stage, meter, os, pattern};
+    pub(super) use crate::{Actor, Helper, Log, Stage, contents, meter, os, pattern};
 }
 
 use prelude::*;

@@ -173,7 +173,8 @@ pub fn connections_leave_nothing_behind<E: Endpoint>(stage: &Stage<E>) -> Result
         usages.push(usage(&mut server, 0)?);
     }
     let [[memory, descriptors, mappings], after] = usages[..] else { unreachable!() };
-    assert!(after[0] < memory + 2 * LARGE && after[1] <= descriptors + 2 && after[2] <= mappings + 2, "{usages:?}");
+    // The pool keeps what it needed at once, and one connection may overlap the last. A leak would be 15 buffers or more.
+    assert!(after[0] < memory + 6 * LARGE && after[1] <= descriptors + 2 && after[2] <= mappings + 2, "{usages:?}");
     server.channel().send("leave").and(server.join())
 }
 

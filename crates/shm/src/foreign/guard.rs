@@ -1,0 +1,168 @@
+//! Turns a SIGBUS on a peer's memory into an error.
+//!
+//! The peer can end at any moment, so checking first would be a race. Nor can the handler map zeros over the fault and go
+//! on: XPMEM kills a process that tampers with an attachment. So it abandons the copy, and resumes at the guard.
+
+#![expect(unsafe_code, reason = "a signal handler that changes where its thread goes on")]
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::ptr::{self, NonNull};
+use std::sync::OnceLock;
+use std::{io, mem};
+
+use nearwire_core::sys::check;
+
+/// Where a thread goes on after a fault among the guarded bytes. The assembly knows the first two fields.
+#[repr(C)]
+struct Landing {
+    resume_at: usize,
+    stack: usize,
+    guarded: NonNull<[u8]>,
+}
+
+thread_local! {
+    static LANDING: Cell<*const Landing> = const { Cell::new(ptr::null()) };
+}
+
+/// What SIGBUS did before.
+static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
+
+/// Installs the handler, once.
+pub(super) fn install() -> io::Result<()> {
+    static INSTALLED: OnceLock<bool> = OnceLock::new();
+    // SAFETY: zero is valid for an action. The handler finds `PREVIOUS` set, and runs on the stack that any other expects.
+    let install = || unsafe {
+        let (mut previous, mut action): (libc::sigaction, libc::sigaction) = mem::zeroed();
+        check(libc::sigaction(libc::SIGBUS, ptr::null(), &mut previous))?;
+        PREVIOUS.get_or_init(|| previous);
+        action.sa_sigaction = on_signal as *const () as usize;
+        (action.sa_flags, action.sa_mask) = (libc::SA_SIGINFO | libc::SA_ONSTACK, previous.sa_mask);
+        check(libc::sigaction(libc::SIGBUS, &action, ptr::null_mut()))
+    };
+    let works = *INSTALLED.get_or_init(|| machine::IS_KNOWN && install().is_ok());
+    works.then_some(()).ok_or_else(|| io::Error::other("SIGBUS cannot be handled here"))
+}
+
+/// Runs `work`, and returns nothing if that raised SIGBUS on the `guarded` bytes.
+///
+/// # Safety
+///
+/// The handler is [installed](install). While `work` touches those bytes it holds no lock, and has nothing that must be
+/// dropped: its frames are left as `longjmp` would leave them. It does not unwind.
+pub(super) unsafe fn run<T, F: FnOnce() -> T>(guarded: NonNull<[u8]>, work: F) -> Option<T> {
+    extern "C" fn call<T, F: FnOnce() -> T>(job: *mut c_void) {
+        // SAFETY: it is the pair below, whose work is taken only here.
+        let (work, outcome) = unsafe { &mut *job.cast::<(ManuallyDrop<F>, Option<T>)>() };
+        // SAFETY: as above.
+        *outcome = Some(unsafe { ManuallyDrop::take(work) }());
+    }
+
+    let (mut job, mut landing) = ((ManuallyDrop::new(work), None), Landing { resume_at: 0, stack: 0, guarded });
+    let landing = &raw mut landing;
+    let outer = LANDING.replace(landing);
+    // SAFETY: both outlive the call.
+    unsafe { machine::call(call::<T, F>, (&raw mut job).cast(), landing) };
+    LANDING.set(outer);
+    job.1
+}
+
+extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: the kernel passes a live description and context. A landing is live while it is this thread's, and is filled in
+    // before anything touches its bytes. The previous action is called as its flags say.
+    unsafe {
+        let is_fault = (*info).si_code > 0;
+        let is_guarded =
+            |it: &&Landing| (*info).si_addr().addr().wrapping_sub(it.guarded.addr().get()) < it.guarded.len();
+        if let Some(landing) = LANDING.get().as_ref().filter(|_| is_fault).filter(is_guarded) {
+            return machine::resume(&mut *context.cast(), landing);
+        }
+        let Some(previous) = PREVIOUS.get() else { return };
+        match previous.sa_sigaction {
+            libc::SIG_IGN if !is_fault => {}
+            libc::SIG_DFL | libc::SIG_IGN => {
+                libc::signal(signal, libc::SIG_DFL);
+                libc::raise(signal);
+            }
+            handler => {
+                if previous.sa_flags & libc::SA_RESETHAND != 0 {
+                    libc::signal(signal, libc::SIG_DFL);
+                }
+                // One that takes only the first argument ignores the others.
+                mem::transmute::<usize, extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void)>(handler)(
+                    signal, info, context,
+                );
+            }
+        }
+    }
+}
+
+/// `call` notes a landing just after a call to `work`, with every register that the compiler may keep saved or given up.
+/// `resume` has an interrupted thread go on there.
+#[cfg(target_arch = "x86_64")]
+mod machine {
+    use super::{Landing, c_void};
+
+    pub(super) const IS_KNOWN: bool = true;
+
+    pub(super) unsafe fn call(work: extern "C" fn(*mut c_void), job: *mut c_void, landing: *mut Landing) {
+        // SAFETY: either way to the label has the same stack, which two pushes keep aligned.
+        unsafe {
+            std::arch::asm!(
+                "push rbx", "push rbp",
+                "lea rax, [rip + 2f]", "mov [rdx], rax", "mov [rdx + 8], rsp",
+                "call rsi",
+                "2:", "cld", "pop rbp", "pop rbx",
+                in("rdi") job, in("rsi") work, in("rdx") landing,
+                out("r12") _, out("r13") _, out("r14") _, out("r15") _,
+                clobber_abi("C"),
+            );
+        }
+    }
+
+    pub(super) fn resume(context: &mut libc::ucontext_t, landing: &Landing) {
+        context.uc_mcontext.gregs[libc::REG_RIP as usize] = landing.resume_at as _;
+        context.uc_mcontext.gregs[libc::REG_RSP as usize] = landing.stack as _;
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+mod machine {
+    use super::{Landing, c_void};
+
+    pub(super) const IS_KNOWN: bool = true;
+
+    pub(super) unsafe fn call(work: extern "C" fn(*mut c_void), job: *mut c_void, landing: *mut Landing) {
+        // SAFETY: either way to the label has the same stack.
+        unsafe {
+            std::arch::asm!(
+                "stp x19, x29, [sp, #-16]!",
+                "adr x9, 2f", "mov x10, sp", "stp x9, x10, [x2]",
+                "blr x1",
+                "2:", "ldp x19, x29, [sp], #16",
+                in("x0") job, in("x1") work, in("x2") landing,
+                out("x20") _, out("x21") _, out("x22") _, out("x23") _, out("x24") _,
+                out("x25") _, out("x26") _, out("x27") _, out("x28") _,
+                clobber_abi("C"),
+            );
+        }
+    }
+
+    pub(super) fn resume(context: &mut libc::ucontext_t, landing: &Landing) {
+        (context.uc_mcontext.pc, context.uc_mcontext.sp) = (landing.resume_at as _, landing.stack as _);
+    }
+}
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod machine {
+    use super::{Landing, c_void};
+
+    pub(super) const IS_KNOWN: bool = false;
+
+    pub(super) unsafe fn call(_: extern "C" fn(*mut c_void), _: *mut c_void, _: *mut Landing) {
+        unreachable!("the handler cannot be installed")
+    }
+
+    pub(super) fn resume(_: &mut libc::ucontext_t, _: &Landing) {}
+}

@@ -1,0 +1,150 @@
+//! A peer's ordinary memory: reached by XPMEM, or else read by cross-memory attach. A way that fails once is not tried again.
+
+pub(crate) mod cross;
+mod guard;
+pub(crate) mod xpmem;
+
+use std::io;
+use std::sync::atomic::{Ordering, fence};
+
+use cross::AddressSpace;
+use nearwire_core::provider::{Access, Area, Selection, Work};
+use nearwire_core::stats::Counters;
+use nearwire_core::{Counter, Error, Layout, Result};
+use xpmem::{Attachments, Library, Segment};
+
+use crate::Xpmem;
+use crate::shared::memory::Placed;
+use crate::shared::ring::Ring;
+
+/// The kernel pins the pages of each chunk apart, so a get of shorter ones is faster through the ring.
+const CROSS_FROM: usize = 64 << 10;
+
+/// An endpoint's use of XPMEM.
+#[derive(Clone, Copy)]
+pub(crate) struct Sharing {
+    setting: Xpmem,
+    library: Option<&'static Library>,
+}
+
+impl Sharing {
+    pub(crate) fn new(setting: Xpmem) -> Result<Self> {
+        let mut sharing = Self { setting, library: None };
+        if setting != Xpmem::Off {
+            sharing.library =
+                sharing.tolerate(Library::get().and_then(|library| guard::install().map(|()| library)))?;
+        }
+        Ok(sharing)
+    }
+
+    /// This side's memory for one peer, if it is to have it.
+    pub(crate) fn segment(self) -> Result<Option<Segment>> {
+        self.library.map_or(Ok(None), |library| self.tolerate(Segment::new(library)))
+    }
+
+    fn tolerate<T>(self, outcome: io::Result<T>) -> Result<Option<T>> {
+        match outcome {
+            Err(error) if self.setting == Xpmem::Forced => {
+                Err(Error::invalid(format_args!("XPMEM is forced, but {error}. Set NEARWIRE_SHM_XPMEM to on or off")))
+            }
+            _ => Ok(outcome.inspect_err(|error| tracing::debug!(%error, "going without XPMEM")).ok()),
+        }
+    }
+}
+
+pub(crate) struct Foreign {
+    attachments: Option<Attachments>,
+    is_forced: bool,
+    space: Option<AddressSpace>,
+    /// The peer's, for its pledge.
+    ring: Placed<Ring>,
+    counters: Counters,
+}
+
+impl Foreign {
+    pub(crate) fn new(
+        space: Option<AddressSpace>,
+        sharing: Sharing,
+        segment: u64,
+        ring: Placed<Ring>,
+        counters: &Counters,
+    ) -> Result<Self> {
+        let attach = |library| sharing.tolerate(Attachments::new(library, segment));
+        let attachments = sharing.library.map_or(Ok(None), attach)?;
+        let lacks_xpmem = sharing.setting != Xpmem::Off && attachments.is_none();
+        counters.add(Counter::Fallbacks, u64::from(lacks_xpmem) + u64::from(attachments.is_none() && space.is_none()));
+        Ok(Self { attachments, is_forced: sharing.setting == Xpmem::Forced, space, ring, counters: counters.clone() })
+    }
+
+    pub(crate) fn is_readable(&self) -> bool {
+        self.attachments.is_some() || self.space.is_some()
+    }
+
+    /// Whether messages are to be read even when the ring is faster.
+    pub(crate) fn insists(&self) -> bool {
+        self.is_forced && self.attachments.is_some()
+    }
+
+    /// Fills `into` from the peer's `address`. Returns whether that worked.
+    pub(crate) fn read(&mut self, address: usize, into: &mut [u8]) -> bool {
+        let (len, whole) = (into.len(), Layout::from(0..into.len()));
+        let into = Area::from(into).select(&whole).expect("it is the whole");
+        let copied =
+            self.attached(address, len, len, |theirs| theirs.select(&whole).map(|theirs| theirs.copy_to(into)));
+        // If the pledge still stands, the peer had not taken the buffer back.
+        fence(Ordering::SeqCst);
+        (copied.is_some() && self.ring.flags().pledge.load(Ordering::Relaxed) != 0)
+            || self.read_across(address, &whole, into)
+    }
+
+    /// Does an operation on the peer's region at `address`, if that is possible and pays.
+    #[inline(never)]
+    pub(crate) fn reach(&mut self, address: usize, access: &mut Access<'_>) -> Option<u64> {
+        self.attached(address, access.remote.key.len(), access.len(), |region| access.carry_out(region)).or_else(|| {
+            let (Work::Get(_), remote) = (&access.work, &access.remote.layout) else { return None };
+            let into =
+                access.work.local().filter(|into| into.layout().mean_chunk().min(remote.mean_chunk()) >= CROSS_FROM)?;
+            self.read_across(address, remote, into).then_some(0)
+        })
+    }
+
+    /// Has `work` move `moved` bytes, among the `len` at `address`, through XPMEM.
+    fn attached<T>(
+        &mut self,
+        address: usize,
+        len: usize,
+        moved: usize,
+        work: impl FnOnce(Area<'_>) -> Option<T>,
+    ) -> Option<T> {
+        match self.attachments.as_mut()?.touch(address, len, &self.counters, work) {
+            Ok(outcome) => outcome.inspect(|_| self.counters.add(Counter::XpmemBytes, moved as u64)),
+            Err(error) => {
+                self.attachments = None;
+                self.fall_back("XPMEM", &error);
+                None
+            }
+        }
+    }
+
+    fn read_across(&mut self, address: usize, from: &Layout, into: Selection<'_>) -> bool {
+        match self.space.map(|space| space.read(address, from, into, &self.ring.flags().pledge)) {
+            None => {}
+            Some(Ok(calls)) => {
+                self.counters.add(Counter::SystemCalls, calls);
+                self.counters.add(Counter::CrossMemoryBytes, from.len() as u64);
+            }
+            Some(Err(error)) => {
+                self.space = None;
+                self.fall_back("cross-memory attach", &error);
+            }
+        }
+        self.space.is_some()
+    }
+
+    /// If the cause is the peer's death, its control socket says so next.
+    #[cold]
+    fn fall_back(&self, way: &str, error: &io::Error) {
+        tracing::debug!(%error, "{way} failed, and is not tried again for this peer");
+        self.counters.add(Counter::Fallbacks, 1);
+    }
+}
