@@ -11,6 +11,7 @@ use nearwire_engine::link::{Event, Meeting};
 use nearwire_engine::relay::{Exports, Imports, Label, Request};
 use zerocopy::{FromBytes, IntoBytes};
 
+use crate::accesses::Accesses;
 use crate::card::Card;
 use crate::credit::{Credits, Kind};
 use crate::fabric::Exit;
@@ -37,6 +38,7 @@ pub(crate) struct Lane {
     /// It is dropped before the transfers.
     pub(crate) outbox: Outbox,
     pub(crate) reads: Reads,
+    pub(crate) accesses: Accesses,
     pub(crate) imports: Imports,
     pub(crate) exports: Exports<Option<Arc<Region>>>,
     pub(crate) peer: Peer,
@@ -76,6 +78,7 @@ impl Lane {
         Ok(Self {
             outbox: Outbox::new(pair, Credits::new(!dialled, matches!(meeting, Meeting::Answered(_)))),
             reads: Reads::default(),
+            accesses: Accesses::default(),
             imports: Imports::default(),
             exports: Exports::new(0),
             peer,
@@ -99,6 +102,7 @@ impl Lane {
             Error::system(action, e)
         })?;
         self.reads = Reads::new(route.destination.reads, route.longest_message);
+        self.accesses = Accesses::new(route.longest_message);
         self.phase = if self.dialled { Phase::Opening } else { Phase::Open };
         Ok(())
     }
@@ -115,6 +119,7 @@ impl Lane {
     pub(crate) fn advance_transfers(&mut self, nic: &mut Nic) -> bool {
         let outbox = &mut self.outbox;
         self.reads.advance(outbox, &mut self.imports, nic);
+        self.accesses.advance(outbox, nic);
         let mut refused = false;
         let mut write = |kind, header: &[u8], bytes: &[u8]| {
             refused = !outbox.make_room(header.len() + bytes.len(), nic);
@@ -166,6 +171,7 @@ impl Lane {
         self.outbox.abandon(nic);
         events.extend(self.exports.abandon(self.peer));
         events.extend(self.reads.abandon(self.peer).chain(self.imports.abandon(self.peer)));
+        events.extend(self.accesses.abandon(self.peer));
         events.push_back(Event::Gone(self.peer));
     }
 }

@@ -35,8 +35,9 @@
 //! connection, unless [`Settings`] say otherwise.
 //!
 //! Small messages are gathered into packets, which arrive in shared receive queues. A large one is read by its
-//! receiver's device, straight from the sender's buffer.
+//! receiver's device, straight from the sender's buffer. Puts, gets and atomics on a [`Region`] go from device to device.
 
+mod accesses;
 mod card;
 mod credit;
 mod fabric;
@@ -50,6 +51,7 @@ mod port;
 mod probe;
 mod reads;
 mod settings;
+mod stage;
 mod sys;
 
 pub use link::VerbsLink;

@@ -4,7 +4,7 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use nearwire_core::stats::Counters;
-use nearwire_core::{Counter, MAX_SEND, Result};
+use nearwire_core::{MAX_SEND, Result};
 use nearwire_engine::link::Signals;
 
 use crate::group::PACKET;
@@ -39,8 +39,7 @@ impl Nic {
     #[inline]
     pub(crate) fn block(&mut self) -> Option<Slot> {
         if self.blocks.is_empty() && self.pinning.budget.allows(BLOCKS_PER_SLAB * BLOCK) {
-            self.counters.add(Counter::Registrations, 1);
-            self.blocks.extend(Slot::slab(&self.domain, BLOCKS_PER_SLAB, BLOCK).into_iter().flatten());
+            self.blocks.extend(self.pinning.slab(BLOCKS_PER_SLAB, BLOCK));
         }
         self.blocks.pop()
     }

@@ -15,6 +15,8 @@ use crate::sys::{QueuePair, Request, Slot, Span};
 
 /// Room for a window of packets, the reads, and requests that are done but have had no completion.
 pub(crate) const DEPTH: usize = 128;
+/// Puts, gets and atomics leave this much of it to packets.
+const KEPT_FOR_PACKETS: usize = 32;
 /// One request in this many is signalled, if no buffer waits for an earlier one.
 const SIGNAL_EVERY: u64 = 32;
 /// A lane holds no more blocks than its window could fill.
@@ -47,6 +49,9 @@ pub(crate) struct Outbox {
     packets: VecDeque<Packet>,
     /// How many more bytes of the stream the last packet can take.
     open: usize,
+    /// How many packets there have ever been; and for each put that needs more requests, how many came before it.
+    written: usize,
+    holds: VecDeque<usize>,
     pushed: Serial,
     signalled: Serial,
     pub(crate) completed: Serial,
@@ -55,7 +60,18 @@ pub(crate) struct Outbox {
 impl Outbox {
     pub(crate) fn new(pair: QueuePair, credits: Credits) -> Self {
         let (blocks, packets, none) = (VecDeque::new(), VecDeque::new(), Serial::default());
-        Self { pair, credits, blocks, packets, open: 0, pushed: none, signalled: none, completed: none }
+        Self {
+            pair,
+            credits,
+            blocks,
+            packets,
+            open: 0,
+            written: 0,
+            holds: VecDeque::new(),
+            pushed: none,
+            signalled: none,
+            completed: none,
+        }
     }
 
     /// Whether `len` more bytes of the stream fit the last packet.
@@ -93,6 +109,7 @@ impl Outbox {
         fill(&mut block.slot.bytes_mut()[start..end]);
         self.packets.extend((start..end).step_by(PACKET).map(|at| Packet { kind, range: at..end.min(at + PACKET) }));
         self.credits.spend(count);
+        self.written += count;
         (block.filled, block.unposted) = (end, block.unposted + count);
         self.open = if kind == Kind::Stream { (count * PACKET - len).min(BLOCK - end) } else { 0 };
     }
@@ -115,16 +132,35 @@ impl Outbox {
         self.completed < self.signalled
     }
 
-    /// Adds a read to the chain. The queue must have room.
+    /// How many more requests puts, gets and atomics may make now.
+    pub(crate) fn access_room(&self) -> usize {
+        (DEPTH - KEPT_FOR_PACKETS).saturating_sub((self.pushed.0 - self.completed.0) as usize)
+    }
+
+    /// Keeps the packets that are written from now on behind a put, until the [release](Self::release_packets) for it.
+    pub(crate) fn hold_packets(&mut self) {
+        self.holds.push_back(self.written);
+        self.open = 0;
+    }
+
+    /// The oldest put has all its requests.
+    pub(crate) fn release_packets(&mut self) {
+        self.holds.pop_front();
+    }
+
+    /// Adds a request to the chain. The queue must have room.
     ///
     /// # Safety
     ///
-    /// Nothing else uses `into` until the read has completed, or the outbox has been dropped.
-    pub(crate) unsafe fn read(&mut self, into: Span, address: u64, key: u32, nic: &mut Nic) -> Serial {
+    /// As for [`Chain::push`](crate::sys::Chain::push), where the pair goes with the outbox.
+    #[inline]
+    pub(crate) unsafe fn request(&mut self, request: Request, bytes: &[Span], nic: &mut Nic) -> Serial {
         self.pushed.0 += 1;
         // SAFETY: the caller's promise.
-        unsafe { nic.chain.push(self.pushed.0, Request::Read { address, key }, into) };
-        self.signal(nic);
+        unsafe { nic.chain.push(self.pushed.0, request, bytes) };
+        if self.pushed.0 - self.signalled.0 >= SIGNAL_EVERY {
+            self.signal(nic);
+        }
         self.pushed
     }
 
@@ -132,31 +168,31 @@ impl Outbox {
     pub(crate) fn probe(&mut self, nic: &mut Nic) {
         if self.has_queue_room() {
             // SAFETY: it has no bytes, and so no key is checked either.
-            unsafe { self.read(Span::default(), 0, 0, nic) };
+            unsafe { self.request(Request::Read { address: 0, key: 0 }, &[], nic) };
+            self.signal(nic);
         }
     }
 
     fn send(&mut self, kind: Kind, bytes: Span, nic: &mut Nic) {
         let request = Request::Send { immediate: self.credits.stamp(kind).0, inline: bytes.len <= self.pair.inline };
-        self.pushed.0 += 1;
         // SAFETY: the bytes are in a block, which is not given up before the chain is posted.
-        unsafe { nic.chain.push(self.pushed.0, request, bytes) };
+        unsafe { self.request(request, &[bytes], nic) };
         nic.counters.add(Counter::Headers, 1);
-        if self.pushed.0 - self.signalled.0 >= SIGNAL_EVERY {
-            self.signal(nic);
-        }
     }
 
-    fn signal(&mut self, nic: &mut Nic) {
-        self.signalled = self.pushed;
-        nic.chain.signal();
-        nic.counters.add(Counter::SignalledSends, 1);
+    /// Asks for a completion of the last request, which is in the chain.
+    pub(crate) fn signal(&mut self, nic: &mut Nic) {
+        if std::mem::replace(&mut self.signalled, self.pushed) != self.pushed {
+            nic.chain.signal();
+            nic.counters.add(Counter::SignalledSends, 1);
+        }
     }
 
     /// Posts the chain, and with it all packets that the queue has room for. Returns whether there was anything.
     pub(crate) fn post(&mut self, nic: &mut Nic) -> io::Result<bool> {
         let (mut at, mut needed_until) = (0, Serial::default());
         while self.has_queue_room()
+            && self.holds.front().is_none_or(|&before| self.written - self.packets.len() < before)
             && let Some(Packet { kind, range }) = self.packets.pop_front()
         {
             while self.blocks[at].unposted == 0 {

@@ -12,12 +12,12 @@ use nearwire_engine::relay::Imports;
 
 use crate::nic::Nic;
 use crate::outbox::{Outbox, Serial};
-use crate::sys::{Access, Region, Span};
+use crate::sys::{Purpose, Region, Request};
 
 /// The most reads that are outstanding. It is what most devices allow.
 pub(crate) const MAX_READS: u8 = 16;
 /// Long enough for a request's cost not to show, and short enough that a cancellation waits little.
-const LONGEST_READ: usize = 1 << 20;
+pub(crate) const LONGEST_READ: usize = 1 << 20;
 
 /// Says where a payload can be read. Without a region, it must be relayed.
 pub(crate) fn ticket(payload: &Payload, region: Option<&Region>) -> Ticket {
@@ -74,16 +74,18 @@ impl Reads {
         {
             let Source { len, ticket: Ticket([address, key, is_readable]), .. } = fetch.source;
             if fetch.region.is_none() && is_readable != 0 {
-                fetch.region = nic.pinning.pin(&fetch.into[..len], fetch.into.location(), Access::Land);
+                fetch.region = nic.pinning.pin_whole(&fetch.into[..len], fetch.into.location(), Purpose::Land);
             }
             let Some(region) = &fetch.region else {
                 relay.fetch(fetch.source, fetch.into);
                 continue;
             };
             let part = fetch.into.part_mut(fetch.asked..len.min(fetch.asked + self.longest));
-            let into = Span { address: part.as_mut_ptr().expose_provenance(), len: part.len(), key: region.local_key };
+            let into = region.span(part.as_mut_ptr().expose_provenance(), part.len());
+            let read = Request::Read { address: address.wrapping_add(fetch.asked as u64), key: key as u32 };
             // SAFETY: the fetch keeps its buffer, untouched, until its last read has completed or the outbox has gone.
-            fetch.last_read = unsafe { outbox.read(into, address.wrapping_add(fetch.asked as u64), key as u32, nic) };
+            fetch.last_read = unsafe { outbox.request(read, &[into], nic) };
+            outbox.signal(nic);
             self.outstanding.push_back(fetch.last_read);
             fetch.asked += into.len;
             if fetch.asked == len { self.asked.push_back(fetch) } else { self.queued.push_front(fetch) }

@@ -5,7 +5,7 @@ use nearwire_core::{Error, Result};
 
 use crate::port::Mtu;
 
-/// Which way connections take. Whatever is left as `None` is chosen for each connection.
+/// Which way connections and their data take. Whatever is left as `None` is chosen for each connection.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Settings {
@@ -26,6 +26,9 @@ pub struct Settings {
     /// `NEARWIRE_VERBS_RDMACM`: whether librdmacm must, or must not, find the way to a peer's IP address. By default it
     /// is tried first, if the `rdmacm` feature is on.
     pub rdmacm: Option<bool>,
+    /// `NEARWIRE_VERBS_PACK_BELOW`: a put or a get of more than 32 remote chunks, whose mean length is below this, goes
+    /// packed, for which its target must make progress. By default, 512. With 0, every chunk gets a request of its own.
+    pub pack_below: Option<usize>,
 }
 
 impl Settings {
@@ -53,6 +56,7 @@ impl Settings {
             partition_key: number("PKEY", text("PKEY"))?,
             service_level: number("SL", text("SL"))?,
             traffic_class: number("TC", text("TC"))?,
+            pack_below: number("PACK_BELOW", text("PACK_BELOW"))?,
             rdmacm: text("RDMACM").map(switch).transpose()?,
         })
     }

@@ -5,6 +5,7 @@
 nearwire_testkit::scenarios!(nearwire_verbs::open; cases:
     a_burst_shares_doorbells_and_completions,
     each_kind_of_buffer_takes_its_route,
+    each_layout_takes_its_route,
     a_sleeping_receiver_is_never_outrun,
     memory_at_a_reused_address_gives_its_new_bytes,
     many_peers_share_growing_queues,
@@ -99,6 +100,40 @@ mod cases {
         assert_eq!(send(frozen.slice(7..40_007).into())?, [40_000, 0, 0], "its chunk is registered already");
         assert_eq!(send(vec![0u8; LARGE].into())?, [LARGE, 0, 1]);
         assert_eq!(send(vec![0u8; 40_000].into())?, [0, 40_000, 0]);
+        Ok(())
+    }
+
+    pub(crate) fn each_layout_takes_its_route(stage: &Stage) -> Result<()> {
+        const LEN: usize = 128 << 10;
+        let spaced = |chunk: usize| Layout::strided(0, chunk, [Level::new(LEN / chunk, 2 * chunk.cast_signed())]);
+        for pack_below in [None, Some(0)] {
+            let mut pair =
+                [(); 2].map(|()| with_settings(stage, |_, settings| settings.pack_below = pack_below).unwrap());
+            let (peer, back) = (join(&mut pair)?, pair[1].log.connected[0]);
+            let source = pair[0].expose(&pattern::make(2 * LEN, 1), false, Rights::NONE)?;
+            let target = pair[1].expose(&vec![0; 2 * LEN], true, Rights::WRITE)?;
+            pair[1].send_key(back, &target)?;
+            step_until(&mut pair, |pair| !pair[0].log.messages.is_empty())?;
+            let mut put = |from: Layout, to: Layout| {
+                pair[0].stats().reset_all();
+                pair[0].put(peer, source.at(&from), target.key().at(&to), Some(Token(0)))?;
+                step_until(&mut pair, |pair| !pair[0].log.put.is_empty())?;
+                let bytes = |region, layout: Layout| {
+                    let all = nearwire_testkit::contents(region);
+                    Vec::from_iter(layout.chunks(0).flat_map(|chunk| all[chunk].to_vec()))
+                };
+                assert!(pair[0].log.put.remove(0).1.result.is_ok() && bytes(&source, from) == bytes(&target, to));
+                let counters = [Counter::ServedOperations, Counter::Registrations, Counter::Doorbells];
+                Ok::<_, Error>(counters.map(|counter| pair[0].stats().total(counter)))
+            };
+            assert!(matches!(put(spaced(8)?, (0..LEN).into())?, [0, 1, 1..=2]), "it is packed into the stage");
+            assert!(
+                matches!(put(spaced(1024)?, (7..7 + LEN).into())?, [0, 1, 1..=2]),
+                "it is gathered from the region"
+            );
+            assert!(matches!(put(spaced(4096)?, spaced(2048)?)?, [0, 0, 1..=2]), "64 requests are one chain");
+            assert_eq!(put(spaced(1024)?, spaced(64)?)?[0], u64::from(pack_below.is_none()));
+        }
         Ok(())
     }
 

@@ -219,14 +219,19 @@ impl Layout {
     }
 
     /// For transports: cuts two layouts of one length wherever either has a cut. It yields the offset in this one, the offset
-    /// in the other and the length of each piece after the first `skip` bytes.
+    /// in the other and the length of each piece after the first `skip` bytes. None is longer than `longest`.
     #[doc(hidden)]
-    pub fn pieces<'a>(&'a self, other: &'a Self, skip: usize) -> impl Iterator<Item = (usize, usize, usize)> + 'a {
+    pub fn pieces<'a>(
+        &'a self,
+        other: &'a Self,
+        skip: usize,
+        longest: usize,
+    ) -> impl Iterator<Item = (usize, usize, usize)> + 'a {
         let mut left = self.len.min(other.len).saturating_sub(skip);
         let mut cursors = (left > 0).then(|| (Cursor::new(self, skip), Cursor::new(other, skip)));
         std::iter::from_fn(move || {
             let (own, other) = cursors.as_mut().filter(|_| left > 0)?;
-            let len = own.ahead().min(other.ahead());
+            let len = own.ahead().min(other.ahead()).min(longest);
             left -= len;
             Some((own.take(len), other.take(len), len))
         })

@@ -52,10 +52,7 @@ impl AddressSpace {
         let start = into.area().raw().cast::<u8>().as_ptr();
         let span = |start: *mut u8, len| libc::iovec { iov_base: start.cast(), iov_len: len };
         let far = |address, len| span(std::ptr::without_provenance_mut(address), len);
-        let cut = |(theirs, own, len): (usize, usize, usize)| {
-            (0..len).step_by(LONGEST_SPAN).map(move |at| (theirs + at, own + at, LONGEST_SPAN.min(len - at)))
-        };
-        let (mut pieces, mut calls) = (from.pieces(into.layout(), 0).flat_map(cut).peekable(), 0);
+        let (mut pieces, mut calls) = (from.pieces(into.layout(), 0, LONGEST_SPAN).peekable(), 0);
         while pieces.peek().is_some() {
             let (mut theirs, mut count, mut total) = (0u64, 1, 8);
             let (mut local, mut remote) =

@@ -109,6 +109,7 @@ impl VerbsLink {
         let Some(slot) = &completion.slot else {
             lane.outbox.on_completed(Serial(completion.id()), nic);
             lane.reads.on_completed(lane.peer, Serial(completion.id()), &mut self.events);
+            lane.accesses.on_completed(lane.peer, Serial(completion.id()), &mut self.events);
             return Ok(());
         };
         let (len, stamp) = completion.contents().ok_or(Error::Protocol("a packet has no immediate data"))?;

@@ -6,16 +6,20 @@ mod lifecycle;
 use std::collections::VecDeque;
 use std::fmt;
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use nearwire_core::provider::{Access, Registered};
 use nearwire_core::stats::Counters;
 use nearwire_core::{Config, Counter, Error, Payload, PayloadMut, Peer, Result, Stats, Transport, pool};
 use nearwire_engine::link::{
-    Event, Limits, Link, Meeting, Parameters, Signals, Sleep, Source, Space, Ticket, TransferId,
+    Attempt, Event, Grant, Job, Limits, Link, Meeting, Parameters, Pass, Signals, Sleep, Source, Space, Ticket,
+    TransferId,
 };
 use slab::Slab;
 
 use crate::Settings;
+use crate::accesses::{PACK_BELOW, Target};
 use crate::credit::Kind;
 use crate::fabric::Fabric;
 use crate::group::{Group, PACKET};
@@ -23,7 +27,7 @@ use crate::lane::{Lane, Phase};
 use crate::nic::Nic;
 use crate::outbox::Outbox;
 use crate::reads;
-use crate::sys::{Access, Slot};
+use crate::sys::{Purpose, Slot};
 
 /// A long burst is posted in chains of this many packets, so that the device starts before it ends.
 const CHAIN: usize = 4;
@@ -60,6 +64,7 @@ pub struct VerbsLink {
     patience: Duration,
     next_probe: Option<Instant>,
     retirements: u64,
+    pack_below: usize,
     signals: Signals,
     counters: Counters,
 }
@@ -108,6 +113,7 @@ impl VerbsLink {
             patience: config.network_timeout() / 2,
             next_probe: None,
             retirements: pool::retirements(),
+            pack_below: settings.pack_below.unwrap_or(PACK_BELOW),
             signals: signals.clone(),
             counters: stats.register(Transport::VERBS, COUNTERS),
         })
@@ -212,7 +218,7 @@ impl Link for VerbsLink {
 
     fn expose(&mut self, peer: Peer, id: TransferId, payload: Payload) -> Ticket {
         let (lane, nic) = self.list(peer.index());
-        let region = nic.pinning.pin(&payload, payload.location(), Access::Expose);
+        let region = nic.pinning.pin_whole(&payload, payload.location(), Purpose::Expose);
         let ticket = reads::ticket(&payload, region.as_deref());
         lane.exports.expose(id, payload, region);
         ticket
@@ -235,6 +241,35 @@ impl Link for VerbsLink {
 
     fn view(&mut self, _: Peer, _: Source) -> Option<Self::View> {
         None
+    }
+
+    fn grant(&mut self, peer: Peer, region: &Arc<Registered>) -> Option<Grant> {
+        let is_only_device = self.nics.len() == 1;
+        let (_, nic) = self.lane(peer.index())?;
+        // Two devices' atomics are not atomic with each other either, so with several they are left to the processor.
+        let device = &nic.domain.device;
+        let owns_atomics = is_only_device && device.has_atomics() && !device.has_global_atomics();
+        let has_atomics = owns_atomics || device.has_global_atomics();
+        nic.pinning
+            .pin_region(region)
+            .map(|region| Grant { pass: Target::new(&region, has_atomics).into(), owns_atomics })
+    }
+
+    fn withdraw(&mut self, region: &Registered, _: &[Peer]) {
+        self.nics.iter_mut().flatten().for_each(|nic| nic.pinning.unpin_region(region.id()));
+    }
+
+    fn attempt(&mut self, peer: Peer, pass: &Pass, access: &mut Access<'_>) -> Attempt {
+        let pack_below = self.pack_below;
+        let suits = self
+            .lane(peer.index())
+            .is_some_and(|(lane, nic)| lane.accesses.suits(pass.into(), access, pack_below, nic));
+        if suits { Attempt::Deferred } else { Attempt::Declined }
+    }
+
+    fn start(&mut self, peer: Peer, pass: &Pass, job: Job) {
+        let (lane, nic) = self.list(peer.index());
+        lane.accesses.start(pass.into(), job, &mut lane.outbox, nic);
     }
 
     #[inline]

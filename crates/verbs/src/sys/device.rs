@@ -66,6 +66,16 @@ impl Device {
         self.limits.vendor_id == 0xff_ffff
     }
 
+    /// Whether it does fetch-add and compare-swap.
+    pub(crate) fn has_atomics(&self) -> bool {
+        self.limits.atomic_cap != ffi::IBV_ATOMIC_NONE
+    }
+
+    /// Whether those are atomic with the processor's, and with other such devices'.
+    pub(crate) fn has_global_atomics(&self) -> bool {
+        self.limits.atomic_cap == ffi::IBV_ATOMIC_GLOB
+    }
+
     pub(super) fn raw(&self) -> *mut ffi::ibv_context {
         self.context.raw()
     }
@@ -125,7 +135,11 @@ impl Device {
             while ffi::ibv_get_async_event(self.raw(), &mut event) == 0 {
                 let what = || format!("{} reports: {}", self.name, string(ffi::ibv_event_type_str(event.event_type)));
                 let incident = match event.event_type {
-                    ffi::IBV_EVENT_QP_FATAL | ffi::IBV_EVENT_QP_REQ_ERR | ffi::IBV_EVENT_QP_ACCESS_ERR => {
+                    ffi::IBV_EVENT_QP_ACCESS_ERR => Some(Incident::Pair(
+                        (*event.element.qp).qp_num,
+                        format!("{}: a remote key was refused", what()),
+                    )),
+                    ffi::IBV_EVENT_QP_FATAL | ffi::IBV_EVENT_QP_REQ_ERR => {
                         Some(Incident::Pair((*event.element.qp).qp_num, what()))
                     }
                     ffi::IBV_EVENT_QP_LAST_WQE_REACHED => Some(Incident::LastReceive((*event.element.qp).qp_num)),

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ibverbs_sys::{self as ffi, ibv_access_flags};
-use nearwire_core::Result;
 use nearwire_core::sys::Mapping;
+use nearwire_core::{Result, Rights};
 
 use super::{Device, Owned};
 use crate::pinning;
@@ -35,12 +35,21 @@ impl Domain {
     }
 }
 
-/// What may be done to a region, besides this side's device reading it. No peer may ever write one.
+/// What may be done to a region, besides this side's device reading it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Access {
+pub(crate) enum Purpose {
+    Send,
     Land,
     Expose,
     Both,
+    /// Only this lets a peer write. Peers know it by an address that is made of `name`, and has the real one's low bits.
+    ///
+    /// A device soon uses a key again, often for the same memory. The address is what keeps a stale one out.
+    Grant {
+        rights: Rights,
+        is_writable: bool,
+        name: u64,
+    },
 }
 
 /// Bytes of a region, as a work request names them.
@@ -60,31 +69,65 @@ impl Span {
 /// A registration. It pins pages, and by itself lets nothing change them.
 #[derive(Debug)]
 pub(crate) struct Region {
-    pub(crate) local_key: u32,
+    local_key: u32,
     pub(crate) remote_key: u32,
+    /// What work requests call its first byte, and where that really is.
+    start: u64,
+    address: usize,
     len: usize,
     _region: Owned<ffi::ibv_mr>,
     _domain: Arc<Domain>,
 }
 
 impl Region {
-    pub(crate) fn new(domain: &Arc<Domain>, address: usize, len: usize, access: Access) -> io::Result<Self> {
+    pub(crate) fn new(domain: &Arc<Domain>, address: usize, len: usize, purpose: Purpose) -> io::Result<Self> {
         let (write, read) = (ibv_access_flags::IBV_ACCESS_LOCAL_WRITE, ibv_access_flags::IBV_ACCESS_REMOTE_READ);
-        let rights = match access {
-            Access::Land => write,
-            Access::Expose => read,
-            Access::Both => write | read,
+        let only_if = |holds: bool, flag| if holds { flag } else { ibv_access_flags(0) };
+        let (rights, start) = match purpose {
+            Purpose::Send => (ibv_access_flags(0), address as u64),
+            Purpose::Land => (write, address as u64),
+            Purpose::Expose => (read, address as u64),
+            Purpose::Both => (write | read, address as u64),
+            Purpose::Grant { rights, is_writable, name } => {
+                /// The offset in the largest page must stay the same.
+                const LOW: u64 = (1 << 30) - 1;
+                let has_atomics = rights.allow(Rights::ATOMIC) && domain.device.has_atomics();
+                let rights = only_if(is_writable, write)
+                    | only_if(rights.allow(Rights::READ), read)
+                    | only_if(rights.allow(Rights::WRITE), ibv_access_flags::IBV_ACCESS_REMOTE_WRITE)
+                    | only_if(has_atomics, ibv_access_flags::IBV_ACCESS_REMOTE_ATOMIC);
+                (rights, name >> 8 & !LOW | address as u64 & LOW)
+            }
         };
         // Nothing here watches bytes land: it waits for completions, which stay in order. Devices may ignore the flag.
         let flags = rights | ibv_access_flags::IBV_ACCESS_RELAXED_ORDERING;
-        let start = std::ptr::with_exposed_provenance_mut(address);
+        let bytes = std::ptr::with_exposed_provenance_mut(address);
         // SAFETY: the two calls are a pair, and the kernel checks the range. The keys never change.
         let (region, keys) = unsafe {
-            let raw = ffi::ibv_reg_mr_iova2(domain.domain.raw(), start, len, address as u64, flags.0);
+            let raw = ffi::ibv_reg_mr_iova2(domain.domain.raw(), bytes, len, start, flags.0);
             (Owned::new(raw, ffi::ibv_dereg_mr)?, ((*raw).lkey, (*raw).rkey))
         };
         PINNED.fetch_add(len, Ordering::Relaxed);
-        Ok(Self { local_key: keys.0, remote_key: keys.1, len, _region: region, _domain: Arc::clone(domain) })
+        Ok(Self {
+            local_key: keys.0,
+            remote_key: keys.1,
+            start,
+            address,
+            len,
+            _region: region,
+            _domain: Arc::clone(domain),
+        })
+    }
+
+    /// What work requests call its first byte.
+    pub(crate) fn start(&self) -> u64 {
+        self.start
+    }
+
+    /// The `len` bytes at `address`, which are inside.
+    #[inline]
+    pub(crate) fn span(&self, address: usize, len: usize) -> Span {
+        Span { address: self.start as usize + (address - self.address), len, key: self.local_key }
     }
 }
 
@@ -94,7 +137,8 @@ impl Drop for Region {
     }
 }
 
-/// A registered buffer of the link's own. The device writes it only while a receive queue owns it.
+/// A registered buffer of the link's own. The device writes it only while a receive queue owns it; or parts of it,
+/// while its owner uses only [`part_mut`](Self::part_mut) on others.
 #[derive(Debug)]
 pub(crate) struct Slot {
     bytes: NonNull<[u8]>,
@@ -109,7 +153,7 @@ impl Slot {
     /// Makes `count` slots of `size` bytes, under one registration that lasts as long as any of them.
     pub(crate) fn slab(domain: &Arc<Domain>, count: usize, size: usize) -> Result<impl Iterator<Item = Self> + use<>> {
         let (_, mapping) = Mapping::create(c"nearwire-verbs", count * size)?;
-        let region = Region::new(domain, mapping.address(), mapping.size(), Access::Land);
+        let region = Region::new(domain, mapping.address(), mapping.size(), Purpose::Land);
         let slab = Arc::new((region.map_err(|e| pinning::refusal("register buffers", e))?, mapping));
         let slot =
             move |at| Some(Self { bytes: slab.1.range(at * size, size)?, key: slab.0.local_key, _slab: slab.clone() });
@@ -131,6 +175,13 @@ impl Slot {
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
         // SAFETY: see the type. The device may be reading some, which this program cannot observe.
         unsafe { self.bytes.as_mut() }
+    }
+
+    #[inline]
+    pub(crate) fn part_mut(&mut self, range: Range<usize>) -> &mut [u8] {
+        assert!(range.start <= range.end && range.end <= self.len());
+        // SAFETY: see the type.
+        unsafe { NonNull::slice_from_raw_parts(self.bytes.cast::<u8>().add(range.start), range.len()).as_mut() }
     }
 
     #[inline]

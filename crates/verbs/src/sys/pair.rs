@@ -4,7 +4,11 @@ use std::net::Ipv6Addr;
 use std::sync::Arc;
 use std::{io, ptr};
 
-use ibverbs_sys::{self as ffi, ibv_qp_attr_mask as mask, ibv_qp_state as state, ibv_send_flags, ibv_wr_opcode};
+use ibverbs_sys::{
+    self as ffi, ibv_access_flags as rights, ibv_qp_attr_mask as mask, ibv_qp_state as state, ibv_send_flags,
+    ibv_wr_opcode,
+};
+use nearwire_core::Atomic;
 
 use super::queues::Shared;
 use super::{Owned, Queues, Span, outcome};
@@ -12,12 +16,16 @@ use crate::port::Mtu;
 
 /// Inline sizes to ask for, in turn. The first fills four of a Mellanox device's 64-byte request blocks.
 const INLINE: [u32; 4] = [220, 96, 32, 0];
+/// The longest scatter/gather list, which takes no more room in a request than that.
+const ELEMENTS: i32 = 12;
 
 #[derive(Debug)]
 pub(crate) struct QueuePair {
     pub(crate) number: u32,
     /// The longest send that the device takes with the request.
     pub(crate) inline: usize,
+    /// The most spans that a read or a write may have.
+    pub(crate) elements: usize,
     pair: Owned<ffi::ibv_qp>,
     shared: Arc<Shared>,
 }
@@ -44,7 +52,8 @@ pub(crate) struct Destination {
 impl QueuePair {
     /// A pair with room for `depth` requests, on a port and in a partition.
     pub(crate) fn new(queues: &Queues, depth: usize, port: u8, partition: u16) -> io::Result<Self> {
-        let shared = &queues.shared;
+        let (shared, device) = (&queues.shared, &queues.shared.domain.device);
+        let elements = device.limits.max_sge.min(device.limits.max_sge_rd).clamp(1, ELEMENTS) as usize;
         let create = |max_inline_data| {
             let mut wanted = ffi::ibv_qp_init_attr {
                 send_cq: shared.completions.raw(),
@@ -52,7 +61,7 @@ impl QueuePair {
                 srq: shared.receives.raw(),
                 cap: ffi::ibv_qp_cap {
                     max_send_wr: depth as u32,
-                    max_send_sge: 1,
+                    max_send_sge: elements as u32,
                     max_inline_data,
                     ..Default::default()
                 },
@@ -64,11 +73,13 @@ impl QueuePair {
                 let pair =
                     Owned::new(ffi::ibv_create_qp(shared.domain.domain.raw(), &mut wanted), ffi::ibv_destroy_qp)?;
                 let (number, inline) = ((*pair.raw()).qp_num, wanted.cap.max_inline_data.min(INLINE[0]) as usize);
-                Ok::<_, io::Error>(Self { number, inline, pair, shared: Arc::clone(shared) })
+                Ok::<_, io::Error>(Self { number, inline, elements, pair, shared: Arc::clone(shared) })
             }
         };
         let pair = INLINE[1..].iter().fold(create(INLINE[0]), |made, &less| made.or_else(|_| create(less)))?;
-        let qp_access_flags = ffi::ibv_access_flags::IBV_ACCESS_REMOTE_READ.0;
+        // What a peer may really do is up to each registration.
+        let atomics = if device.has_atomics() { rights::IBV_ACCESS_REMOTE_ATOMIC.0 } else { 0 };
+        let qp_access_flags = rights::IBV_ACCESS_REMOTE_READ.0 | rights::IBV_ACCESS_REMOTE_WRITE.0 | atomics;
         pair.enter(
             state::IBV_QPS_INIT,
             ffi::ibv_qp_attr { port_num: port, pkey_index: partition, qp_access_flags, ..Default::default() },
@@ -131,14 +142,16 @@ impl QueuePair {
     #[inline]
     pub(crate) fn post(&self, chain: &mut Chain) -> io::Result<()> {
         let post = self.shared.domain.device.operations().post_send.ok_or(io::ErrorKind::Unsupported)?;
-        let mut next = ptr::null_mut();
-        for (request, element) in chain.0.iter_mut().rev() {
-            (request.next, request.sg_list) = (next, element);
+        let (mut next, mut elements) = (ptr::null_mut(), chain.elements.as_mut_ptr_range().end);
+        for request in chain.requests.iter_mut().rev() {
+            elements = elements.wrapping_sub(request.num_sge as usize);
+            (request.next, request.sg_list) = (next, elements);
             next = request;
         }
         // SAFETY: the chain outlives the call, and `Chain::push` has the promise about the memory that it names.
         let returned = unsafe { post(self.pair.raw(), next, &mut ptr::null_mut()) };
-        chain.0.clear();
+        chain.requests.clear();
+        chain.elements.clear();
         outcome(returned)
     }
 }
@@ -155,11 +168,27 @@ pub(crate) enum Request {
         address: u64,
         key: u32,
     },
+    /// Copies them there.
+    Write {
+        address: u64,
+        key: u32,
+        inline: bool,
+    },
+    /// Changes a word there, and fills them with what it held.
+    Atomic {
+        address: u64,
+        key: u32,
+        atomic: Atomic,
+    },
 }
 
 /// Requests that wait to be posted together.
 #[derive(Default)]
-pub(crate) struct Chain(Vec<(ffi::ibv_send_wr, ffi::ibv_sge)>);
+pub(crate) struct Chain {
+    requests: Vec<ffi::ibv_send_wr>,
+    /// Each request's in turn.
+    elements: Vec<ffi::ibv_sge>,
+}
 
 // SAFETY: the pointers in it are set and used only within `post`.
 unsafe impl Send for Chain {}
@@ -167,33 +196,50 @@ unsafe impl Send for Chain {}
 impl Chain {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.requests.is_empty()
     }
 
     /// # Safety
     ///
-    /// The bytes of an inline send stay valid until the chain is posted. Nothing else uses the bytes of a read until it
+    /// Bytes that go inline stay valid until the chain is posted. Nothing else uses the bytes of a read or an atomic until it
     /// has completed, or its pair has been dropped.
     #[inline]
-    pub(crate) unsafe fn push(&mut self, id: u64, request: Request, bytes: Span) {
+    pub(crate) unsafe fn push(&mut self, id: u64, request: Request, bytes: &[Span]) {
         // An element of no length means 2 GiB to some devices.
-        let mut raw = ffi::ibv_send_wr { wr_id: id, num_sge: (bytes.len > 0).into(), ..Default::default() };
+        let before = self.elements.len();
+        self.elements.extend(bytes.iter().filter(|span| span.len > 0).map(|span| span.element()));
+        let mut raw =
+            ffi::ibv_send_wr { wr_id: id, num_sge: (self.elements.len() - before) as i32, ..Default::default() };
+        if let (Request::Send { inline: true, .. } | Request::Write { inline: true, .. }, 1..) = (request, raw.num_sge)
+        {
+            raw.send_flags = ibv_send_flags::IBV_SEND_INLINE.0;
+        }
         match request {
-            Request::Send { immediate, inline } => {
+            Request::Send { immediate, .. } => {
                 (raw.opcode, raw.__bindgen_anon_1.imm_data) = (ibv_wr_opcode::IBV_WR_SEND_WITH_IMM, immediate.to_be());
-                raw.send_flags = if inline && bytes.len > 0 { ibv_send_flags::IBV_SEND_INLINE.0 } else { 0 };
             }
             Request::Read { address, key } => {
                 (raw.opcode, raw.wr.rdma.remote_addr, raw.wr.rdma.rkey) =
                     (ibv_wr_opcode::IBV_WR_RDMA_READ, address, key);
             }
+            Request::Write { address, key, .. } => {
+                (raw.opcode, raw.wr.rdma.remote_addr, raw.wr.rdma.rkey) =
+                    (ibv_wr_opcode::IBV_WR_RDMA_WRITE, address, key);
+            }
+            Request::Atomic { address, key, atomic } => {
+                (raw.wr.atomic.remote_addr, raw.wr.atomic.rkey) = (address, key);
+                (raw.opcode, raw.wr.atomic.compare_add, raw.wr.atomic.swap) = match atomic {
+                    Atomic::FetchAdd(addend) => (ibv_wr_opcode::IBV_WR_ATOMIC_FETCH_AND_ADD, addend, 0),
+                    Atomic::CompareSwap { expected, new } => (ibv_wr_opcode::IBV_WR_ATOMIC_CMP_AND_SWP, expected, new),
+                };
+            }
         }
-        self.0.push((raw, bytes.element()));
+        self.requests.push(raw);
     }
 
     /// Asks for a completion of the last request.
     #[inline]
     pub(crate) fn signal(&mut self) {
-        self.0.last_mut().into_iter().for_each(|(last, _)| last.send_flags |= ibv_send_flags::IBV_SEND_SIGNALED.0);
+        self.requests.last_mut().into_iter().for_each(|last| last.send_flags |= ibv_send_flags::IBV_SEND_SIGNALED.0);
     }
 }

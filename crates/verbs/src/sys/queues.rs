@@ -172,7 +172,7 @@ impl Completion {
                  reach each other (`nearwire info`, NEARWIRE_VERBS_DEVICE, NEARWIRE_VERBS_GID, UDP port 4791)"
             }
             status::IBV_WC_REM_OP_ERR | status::IBV_WC_REM_ACCESS_ERR | status::IBV_WC_REM_INV_REQ_ERR => {
-                ": the peer has let go of its memory or its queues, as it does when its process ends"
+                ": a remote key was refused because its region has been revoked, or the peer's process has ended"
             }
             _ => "",
         };
