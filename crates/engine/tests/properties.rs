@@ -6,13 +6,15 @@ use std::time::Duration;
 use fastrand::Rng;
 use nearwire_bench::check::Traffic;
 use nearwire_core::api::*;
+use nearwire_testkit::shapes::{SPREAD, Shape};
 use nearwire_testkit::sim::{Modes, Network, SimEndpoint, step};
-use nearwire_testkit::{Actor, pattern};
+use nearwire_testkit::{Actor, Log, pattern};
 use proptest::prelude::*;
 use proptest::test_runner::{Config as Settings, RngSeed};
 
 /// Far more than any case needs. Passing it means a deadlock.
 const MAX_STEPS: usize = 300_000;
+const REGION: usize = 40_000;
 
 #[derive(Clone, Copy, Debug)]
 struct World {
@@ -76,6 +78,10 @@ struct Side {
     sent: BTreeMap<u64, usize>,
     receives: BTreeSet<u64>,
     flushes: u64,
+    /// Its own, and the keys to the other side's.
+    regions: [Region; 2],
+    keys: Vec<RemoteKey>,
+    accesses: u64,
 }
 
 impl Side {
@@ -94,6 +100,18 @@ impl Side {
             20 => self.flushes += u64::from(actor.flush(peer, Token(self.flushes)).is_ok()),
             21 => actor.pause(peer),
             22..26 => actor.resume(peer),
+            26..34 if actor.has_room(peer) => {
+                let (key, token) = (self.keys[rng.usize(..2)], Some(Token(self.accesses)));
+                let shape = Shape::random(rng, len.min(REGION / SPREAD), 0, false)?;
+                let (bytes, there) = (vec![0u8; shape.layout.len()], key.at(&shape.layout));
+                match rng.u8(..3) {
+                    0 => actor.put(peer, bytes.into(), there, token)?,
+                    1 => actor.get(peer, there, bytes.into(), token)?,
+                    _ => actor.atomic(peer, key, 0, Atomic::FetchAdd(1), token)?,
+                }
+                self.accesses += 1;
+            }
+            34 => drop(actor.grant(&self.regions[rng.usize(..2)], peer)),
             _ => {}
         }
         Ok(())
@@ -121,6 +139,19 @@ impl Side {
         assert!(completed.iter().eq(self.sent.keys()));
         assert!(log.flushed.iter().map(|(token, _)| token.0).eq(0..self.flushes));
         assert_eq!(log.closed.len(), 1);
+        let mut accessed = Vec::from_iter(self.accessed().map(|(token, _)| token.0));
+        accessed.sort_unstable();
+        assert!(accessed.into_iter().eq(0..self.accesses));
+    }
+
+    /// The one-sided operations that have completed, and whether each succeeded.
+    fn accessed(&self) -> impl Iterator<Item = (Token, bool)> {
+        let Log { put, got, atomics, .. } = &self.actor.log;
+        let put =
+            put.iter().map(|(token, done)| (*token, done.buffer.as_ref().and(Some(done.result.is_ok())).unwrap()));
+        let got =
+            got.iter().map(|(token, done)| (*token, done.buffer.as_ref().and(Some(done.result.is_ok())).unwrap()));
+        put.chain(got).chain(atomics.iter().map(|(token, old)| (*token, old.is_ok())))
     }
 
     /// The tags of all that arrived, after checking their bytes.
@@ -152,8 +183,13 @@ fn run_to_the_end(world: World, mut busy: usize, ending: Ending) -> Result<[Side
     let mut sides = world.open()?.map(|(endpoint, peer)| {
         let mut actor = Actor::new(endpoint);
         actor.log.hold_offers = rng.bool();
-        Side { actor, peer, sent: BTreeMap::new(), receives: BTreeSet::new(), flushes: 0 }
+        let regions = [true, false].map(|is_pooled| actor.expose(&[0; REGION], is_pooled, Rights::ALL).unwrap());
+        let (sent, receives, keys) = Default::default();
+        Side { actor, peer, sent, receives, flushes: 0, regions, keys, accesses: 0 }
     });
+    for (own, other) in [(0, 1), (1, 0)] {
+        sides[own].keys = sides[other].regions.iter().map(Region::key).collect();
+    }
     // After a corrupt length, a side may wait for ever for bytes that will not come.
     let aborts = matches!(ending, Ending::Abort | Ending::CloseThenAbort);
     let mut give_up = if ending == Ending::CloseThenAbort { busy + rng.usize(..60) } else { usize::MAX };
@@ -210,6 +246,7 @@ proptest! {
             side.actor.log.ending(side.peer).unwrap().unwrap();
             prop_assert!(side.arrivals(other).unwrap().iter().eq(other.sent.keys()));
             prop_assert!(side.actor.log.sent.iter().all(|(_, done)| done.result.is_ok()));
+            prop_assert!(side.accessed().all(|(_, succeeded)| succeeded));
             prop_assert!(side.actor.log.flushed.iter().all(|(_, result)| result.is_ok()));
         }
     }

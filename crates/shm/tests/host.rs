@@ -4,6 +4,9 @@ nearwire_testkit::scenarios!(nearwire_shm::open; cases:
     each_kind_of_buffer_takes_its_route,
     a_busy_sender_does_not_hold_up_its_receiver,
     denied_cross_memory_attach_falls_back_to_copying,
+    each_kind_of_region_takes_its_route,
+    regions_past_the_last_door_are_served,
+    xpmem_that_is_out_of_reach_is_named_or_done_without,
     a_buffer_that_was_taken_back_is_not_received,
     a_retired_chunk_is_unmapped_by_the_peer,
     threads_talk_and_endpoints_move_between_them,
@@ -19,7 +22,7 @@ mod cases {
     use std::{fs, thread};
 
     use nearwire_shm::*;
-    use nearwire_testkit::{Actor, Helper, meter, os, pattern};
+    use nearwire_testkit::{Actor, Helper, meter, names, os, pattern};
 
     type Stage = nearwire_testkit::Stage<ShmEndpoint>;
 
@@ -110,6 +113,80 @@ mod cases {
         assert!(across > 0 && fallbacks == 0, "the other direction is not affected");
         assert_eq!(actor.stats().total(Counter::CopiedMessages), COUNT);
         actor.finish().0.and(helper.join())
+    }
+
+    pub(crate) fn each_kind_of_region_takes_its_route(stage: &Stage) -> Result<()> {
+        stage.helpers(|helper| {
+            if helper.role == 2 {
+                os::deny(libc::SYS_process_vm_readv, libc::EPERM)?;
+            }
+            let mut actor = stage.actor()?;
+            let itself = actor.dial(&actor.address().clone())?;
+            let regions =
+                [true, false].map(|is_pooled| actor.expose(&pattern::make(LARGE, 1), is_pooled, Rights::ALL).unwrap());
+            let [pooled, ordinary] = regions.each_ref().map(|region| actor.grant(region, itself).unwrap());
+            actor.send(itself, 0, b"").and_then(|()| actor.settle(itself))?;
+            let mut route = |key: RemoteKey, len, is_put| {
+                actor.stats().reset_all();
+                if is_put {
+                    actor.put(itself, pattern::make(len, 1).into(), key.at(0..len), None)?;
+                }
+                actor.get(itself, key.at(0..len), vec![0u8; len].into(), Some(Token(0)))?;
+                actor.settle(itself).and(pattern::verify(&actor.log.got.remove(0).1.buffer.unwrap(), 1))?;
+                let counters = [Counter::ServedBytes, Counter::CrossMemoryBytes, Counter::Fallbacks];
+                Ok::<_, Error>(counters.map(|counter| actor.stats().total(counter) as usize))
+            };
+            assert_eq!(route(pooled, LARGE, true)?, [0, 0, 0]);
+            assert_eq!(route(ordinary, 100, true)?, [200, 0, 0]);
+            assert_eq!(route(ordinary, LARGE, false)?, if helper.role == 2 { [LARGE, 0, 1] } else { [0, LARGE, 0] });
+            Ok(())
+        });
+        stage.spawn(1)?.join().and(stage.spawn(2)?.join())
+    }
+
+    pub(crate) fn regions_past_the_last_door_are_served(stage: &Stage) -> Result<()> {
+        let mut actor = stage.actor()?;
+        let itself = actor.dial(&actor.address().clone())?;
+        for _ in 0..2 {
+            let regions = Vec::from_iter((0..4100).map(|_| actor.expose(&[0; 8], true, Rights::ALL).unwrap()));
+            regions.iter().try_for_each(|region| actor.grant(region, itself).map(drop))?;
+            actor.send(itself, 0, b"").and_then(|()| actor.settle(itself))?;
+            actor.stats().reset_all();
+            regions.iter().try_for_each(|region| actor.atomic(itself, region.key(), 0, Atomic::FetchAdd(3), None))?;
+            actor.settle(itself)?;
+            assert!(regions.iter().all(|region| region.load(0).is_ok_and(|word| word == 3)));
+            assert_eq!(actor.stats().total(Counter::ServedOperations), 4);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn xpmem_that_is_out_of_reach_is_named_or_done_without(stage: &Stage) -> Result<()> {
+        stage.helpers(|_| {
+            let open = |xpmem| {
+                let mut settings = Settings::default();
+                settings.xpmem = xpmem;
+                open_with(&stage.config(), &settings).map(Actor::new)
+            };
+            // So it is, even on a host that has it.
+            os::deny(libc::SYS_ioctl, libc::EPERM)?;
+            let probe = probe().into_iter().find(|probe| probe.mechanism == "XPMEM");
+            assert!(probe.unwrap().outcome.unwrap_err().contains("instead"));
+            names(open(Xpmem::Forced), "XPMEM is forced, but");
+            Ok(())
+        });
+        stage.spawn(1)?.join()?;
+        // One end has it on, and the other has not.
+        let mut settings = Settings::default();
+        settings.xpmem = Xpmem::On;
+        let mut pair =
+            [open_with(&stage.config(), &settings)?, open_with(&stage.config(), &Settings::default())?].map(Actor::new);
+        let address = pair[0].address().clone();
+        let peer = pair[1].connect(&address)?;
+        pair[1].post(peer, 1, LARGE)?;
+        nearwire_testkit::step_until(&mut pair, |pair| !pair[0].log.messages.is_empty())?;
+        assert_eq!(pair[0].log.verified_tags()?, [1]);
+        assert_eq!([Counter::XpmemBytes, Counter::Fallbacks].map(|counter| pair[0].stats().total(counter)), [0, 1]);
+        Ok(())
     }
 
     pub(crate) fn a_buffer_that_was_taken_back_is_not_received(stage: &Stage) -> Result<()> {

@@ -166,3 +166,98 @@ mod machine {
 
     pub(super) fn resume(_: &mut libc::ucontext_t, _: &Landing) {}
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsRawFd;
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::Command;
+
+    use nearwire_core::provider::Area;
+    use nearwire_core::{Atomic, Layout, Level};
+
+    use super::*;
+
+    const LEN: usize = 1 << 20;
+
+    /// A mapping of a file that has since lost its second half.
+    fn truncated() -> NonNull<[u8]> {
+        let file = tempfile::tempfile().unwrap();
+        file.set_len(LEN as u64).unwrap();
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: the kernel chooses the address, so nothing is replaced.
+        let start = unsafe { libc::mmap(ptr::null_mut(), LEN, protection, libc::MAP_SHARED, file.as_raw_fd(), 0) };
+        assert_ne!(start, libc::MAP_FAILED);
+        file.set_len(LEN as u64 / 2).unwrap();
+        NonNull::slice_from_raw_parts(NonNull::new(start.cast()).unwrap(), LEN)
+    }
+
+    #[test]
+    fn a_fault_in_any_kind_of_copy_is_an_error() {
+        install().unwrap();
+        let attempts = || {
+            let (bytes, mut own) = (truncated(), vec![7u8; LEN]);
+            // SAFETY: the mapping is never unmapped, and nothing refers to it.
+            let theirs = unsafe { Area::from_raw(bytes, true) };
+            for (chunk, reach) in [8, 100, 5000, LEN / 4].into_iter().flat_map(|it| [(it, LEN / 2), (it, LEN)]) {
+                let layout =
+                    Layout::strided(0, chunk, [Level::new(reach / chunk / 2, 2 * chunk.cast_signed())]).unwrap();
+                let (far, near) = (theirs.select(&layout).unwrap(), Area::from(&mut own[..]).select(&layout).unwrap());
+                // SAFETY: the handler is installed, and these own nothing.
+                let outcomes = unsafe {
+                    let word = theirs.word(reach - 8).unwrap();
+                    let add = run(bytes, || Atomic::FetchAdd(0).apply(word)).map(drop);
+                    [run(bytes, || near.copy_to(far)), run(bytes, || far.copy_to(near)), add]
+                };
+                assert_eq!(outcomes, [(reach < LEN).then_some(()); 3]);
+            }
+        };
+        std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(attempts))));
+    }
+
+    /// The test starts itself again for each case, since some are fatal and the handler is installed only once.
+    #[test]
+    fn other_signals_go_where_they_went_before() {
+        const CASE: &str = "NEARWIRE_TEST_SIGBUS";
+        extern "C" fn leave(_: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+            // SAFETY: the description is live, and `_exit` may be called here.
+            unsafe { libc::_exit(if (*info).si_code > 0 { 41 } else { 42 }) }
+        }
+        let Ok(case) = std::env::var(CASE) else {
+            let (fatal, test) =
+                ((None, Some(libc::SIGBUS)), "foreign::guard::tests::other_signals_go_where_they_went_before");
+            let [handled, sent, survived] = [41, 42, 0].map(|code| (Some(code), None));
+            let cases = [("own fault", handled), ("own kill", sent), ("ignored kill", survived)];
+            for (case, ending) in
+                cases.into_iter().chain(["default fault", "default kill", "ignored fault"].map(|it| (it, fatal)))
+            {
+                let mut again = Command::new(std::env::current_exe().unwrap());
+                let status = again.args([test, "--exact"]).env(CASE, case).output().unwrap().status;
+                assert_eq!((status.code(), status.signal()), ending, "{case}");
+            }
+            return;
+        };
+        let (before, cause) = case.split_once(' ').unwrap();
+        let (guarded, other) = (truncated(), truncated());
+        // SAFETY: zero is valid for an action, and the read is of a mapping.
+        unsafe {
+            libc::prctl(libc::PR_SET_DUMPABLE, 0);
+            let sa_sigaction = match before {
+                "own" => leave as *const () as usize,
+                "ignored" => libc::SIG_IGN,
+                _ => libc::SIG_DFL,
+            };
+            let action = libc::sigaction { sa_sigaction, sa_flags: libc::SA_SIGINFO, ..mem::zeroed() };
+            libc::sigaction(libc::SIGBUS, &action, ptr::null_mut());
+            install().unwrap();
+            let stray = || {
+                if cause == "kill" {
+                    libc::raise(libc::SIGBUS)
+                } else {
+                    other.cast::<i32>().byte_add(LEN - 4).read_volatile()
+                }
+            };
+            assert_eq!(run(guarded, stray), Some(0));
+        }
+    }
+}
