@@ -9,8 +9,20 @@ use criterion::{Criterion, Throughput};
 use nearwire::{Address, AnyEndpoint, Config, Result};
 use nearwire_bench::{Cell, Session, Workload, partner};
 
-const CELLS: [&str; 8] =
-    ["pingpong:8", "pingpong:2k", "pingpong:1MiB", "rate:8", "rate:512", "stream:1MiB", "mapped:1MiB", "touch:64k"];
+const CELLS: [&str; 12] = [
+    "pingpong:8",
+    "pingpong:2k",
+    "pingpong:1MiB",
+    "rate:8",
+    "rate:512",
+    "stream:1MiB",
+    "mapped:1MiB",
+    "touch:64k",
+    "strided:8",
+    "strided:64",
+    "indexed:64",
+    "vector:64",
+];
 
 fn main() -> Result<()> {
     if partner::serve_if_asked(nearwire::open)? {
@@ -35,14 +47,14 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// An iteration is a round trip of ping-pong, or 64 messages of any other workload.
+/// An iteration is a round trip of ping-pong, one put, or 64 messages of any other workload.
 fn measure(criterion: &mut Criterion, group: &str, session: &mut Session<AnyEndpoint>) -> Result<()> {
     let mut group = criterion.benchmark_group(group);
     for name in CELLS {
         let cell: Cell = name.parse()?;
         group.throughput(match cell.workload {
             Workload::Pingpong | Workload::Rate => Throughput::Elements(cell.messages_per_step()),
-            _ => Throughput::BytesDecimal(cell.messages_per_step() * cell.bytes as u64),
+            _ => Throughput::BytesDecimal(cell.bytes_per_step()),
         });
         group.bench_function(name, |bencher| {
             bencher.iter_custom(|steps| session.time(cell, steps).expect("a round failed"));

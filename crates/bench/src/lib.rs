@@ -1,8 +1,8 @@
-//! nearwire's benchmark harness: the msg_comm suite, the workloads that are compared with other libraries, and the
-//! traffic that checks a fabric.
+//! nearwire's benchmark harness: the msg_comm suite, the workloads that are compared with other libraries, the
+//! tables of one-sided operations, and the traffic that checks a fabric.
 //!
 //! - [`msg_comm`] measures any interconnect that supplies three functions, nearwire's or not.
-//! - A [`Session`] runs that suite, a [`Cell`] or a [check](check::Plan) between any two endpoints.
+//! - A [`Session`] runs that suite, a [`Cell`], [`vis`], [`rma`] or a [check](check::Plan) between any two endpoints.
 //! - [`partner`] starts the second process.
 //!
 //! ```
@@ -27,11 +27,19 @@ pub mod check;
 pub mod msg_comm;
 pub mod partner;
 pub mod pattern;
+pub mod rma;
 mod session;
 pub mod shapes;
 mod size;
+mod sweep;
+mod table;
+mod trial;
+pub mod vis;
 mod workload;
 
 pub use session::Session;
 pub use size::parse_size;
+pub use sweep::Sweep;
+pub use table::Table;
+pub use trial::{Length, Memory};
 pub use workload::{Cell, Figure, Workload};

@@ -5,6 +5,9 @@ use zerocopy::FromZeros;
 
 /// Odd and irregular, so that neighbouring words differ in every byte.
 const STRIDE: u64 = 0x9e37_79b9_7f4a_7c15;
+const PAGE: usize = 4096;
+/// What a destination holds before anything has arrived.
+pub(crate) const POISON: u8 = 0xdb;
 
 fn words(seed: u64) -> impl Iterator<Item = u64> {
     let mut word = seed.wrapping_add(1).wrapping_mul(0xd6e8_feb8_6659_fd93).rotate_left(29);
@@ -24,6 +27,13 @@ pub fn fill(bytes: &mut [u8], seed: u64) {
 /// `len` zeros, or an error if a length that the user gave is more than there is memory for.
 pub(crate) fn zeros(len: usize) -> Result<Vec<u8>> {
     u8::new_vec_zeroed(len).map_err(|_| Error::other(format!("there is not enough memory for {len} bytes")))
+}
+
+/// Ordinary memory with room for `len` bytes from a page boundary, and where that boundary is.
+pub(crate) fn page_aligned(len: usize) -> Result<(Vec<u8>, usize)> {
+    let memory = zeros(len.saturating_add(PAGE))?;
+    let start = memory.as_ptr().addr().wrapping_neg() % PAGE;
+    Ok((memory, start))
 }
 
 /// `len` bytes of the pattern for `seed`.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use nearwire_core::{Address, Done, Endpoint, Error, Handler, Message, Offer, Operations};
 use nearwire_core::{Payload, PayloadMut, Peer, Result, Token, from_fn};
 
+use crate::trial::Regions;
 use crate::workload::Rig;
 use crate::{check, msg_comm};
 
@@ -17,6 +18,12 @@ const FAILED: &str = "failed: ";
 const GREETING: Duration = Duration::from_secs(20);
 const LEAVING: Duration = Duration::from_secs(10);
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Leader,
+    Follower,
+}
+
 /// One end of a connection on which benchmarks run.
 #[derive(Debug)]
 pub struct Session<E> {
@@ -25,13 +32,15 @@ pub struct Session<E> {
     heard: VecDeque<String>,
     /// The buffers of the last cell that was timed.
     pub(crate) rig: Option<Rig>,
+    /// The regions of the last trial.
+    pub(crate) regions: Regions,
 }
 
 impl<E: Endpoint> Session<E> {
     /// Leads the follower at `address`.
     pub fn lead(mut endpoint: E, address: &Address) -> Result<Self> {
         let peer = endpoint.connect(address)?;
-        let mut session = Self { endpoint, peer, heard: VecDeque::new(), rig: None };
+        let mut session = Self { endpoint, peer, heard: VecDeque::new(), rig: None, regions: Regions::default() };
         session.say(HELLO)?;
         let start = Instant::now();
         while session.heard.is_empty() && start.elapsed() < GREETING {
@@ -78,7 +87,13 @@ impl<E: Endpoint> Session<E> {
                 return Err(Error::Forked);
             }
             if let Some(peer) = leader {
-                return Ok(Self { endpoint, peer, heard: [HELLO.to_owned()].into(), rig: None });
+                return Ok(Self {
+                    endpoint,
+                    peer,
+                    heard: [HELLO.to_owned()].into(),
+                    rig: None,
+                    regions: Regions::default(),
+                });
             }
         }
     }
@@ -95,6 +110,7 @@ impl<E: Endpoint> Session<E> {
             match verb {
                 HELLO => self.say("ready")?,
                 "round" => self.follow_round(rest)?,
+                "trial" => self.follow_trial(rest)?,
                 "msg_comm" => msg_comm::follow(self, rest)?,
                 "check" => check::follow(self, rest)?,
                 "bye" => return self.say("bye"),
@@ -126,6 +142,12 @@ impl<E: Endpoint> Session<E> {
                 sent => return sent,
             };
         }
+    }
+
+    /// Like [`say`](Self::say), for an end that may make no progress for a while.
+    pub(crate) fn say_at_once(&mut self, line: &str) -> Result<()> {
+        self.say(line)?;
+        self.wait(&mut from_fn(|_, _| Err(unexpected("a stray message"))), Some(Duration::ZERO)).map(drop)
     }
 
     pub(crate) fn hear(&mut self) -> Result<String> {

@@ -9,6 +9,7 @@ use nearwire::{Config, Endpoint};
 use nearwire_bench::msg_comm::{self, Options};
 use nearwire_bench::{Cell, Session, parse_size, partner};
 
+use crate::one_sided::{Rma, Vis};
 use crate::target::Target;
 
 #[derive(Args)]
@@ -29,10 +30,15 @@ pub(crate) struct Arguments {
 enum Command {
     /// Time workloads between two pinned processes, and print a line `WORKLOAD BYTES VALUE UNIT` for each
     Measure {
-        /// A workload (pingpong, rate, stream, mapped or touch) and a message length, such as stream:1MiB
+        /// A workload (pingpong, rate, stream, mapped or touch) and a message length, such as stream:1MiB; or a put
+        /// (strided, indexed or vector) and a chunk length, such as strided:64
         #[arg(required = true, value_name = "WORKLOAD:BYTES")]
         cells: Vec<Cell>,
     },
+    /// Tabulate the bandwidth of vector, indexed and strided put and get, by chunk, payload and density
+    Vis(Vis),
+    /// Tabulate the latency and throughput of contiguous put and get by size, and of atomics
+    Rma(Rma),
     /// Be the other end of `bench --connect` and `check --connect`, for one client after another
     Serve {
         /// Where to listen, such as verbs://0.0.0.0:7000; port 0 is any free port
@@ -47,6 +53,8 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     warn_if_unoptimised();
     match &arguments.command {
         Some(Command::Measure { cells }) => measure(&arguments.target, cells, out),
+        Some(Command::Vis(vis)) => vis.run(&arguments.target, out),
+        Some(Command::Rma(rma)) => rma.run(&arguments.target, out),
         Some(Command::Serve { listen }) => serve(&arguments.target, listen.clone(), out),
         None => suite(arguments, out),
     }

@@ -5,6 +5,7 @@
 mod bench;
 mod check;
 mod info;
+mod one_sided;
 mod target;
 
 use std::io::{self, Write};

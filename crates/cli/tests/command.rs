@@ -44,6 +44,76 @@ fn measure_prints_a_line_for_each_cell() {
 }
 
 #[test]
+fn measure_puts_chunks_of_any_length() {
+    let cells = ["strided 12", "strided 262144", "indexed 100", "vector 1000"];
+    let text = succeeds(&format!("bench measure --transport shm {}", cells.map(|it| it.replace(' ', ":")).join(" ")));
+    assert_eq!(text.lines().count(), cells.len());
+    assert!(text.lines().zip(cells).all(|(line, cell)| line.starts_with(cell) && line.ends_with(" GB/s")), "{text}");
+}
+
+/// The lines of some tables with single spaces, and with `#` for each figure.
+fn outline(arguments: &str) -> Vec<String> {
+    let mask = |line: &str| {
+        let is_figure = |at, word: &str| line.starts_with(' ') && at > 0 && word.parse().is_ok_and(f64::is_normal);
+        let words = line.split_whitespace().enumerate().map(|(at, word)| if is_figure(at, word) { "#" } else { word });
+        words.collect::<Vec<_>>().join(" ")
+    };
+    succeeds(arguments).lines().filter(|line| !line.is_empty()).map(mask).collect()
+}
+
+#[test]
+fn vis_prints_a_table_for_each_section_and_chunk() {
+    let lines = outline("bench vis --transport shm --sections f,A --max-payload 64 --payload-factor 4 --iterations 2");
+    let tables = |section| {
+        let (title, heading) =
+            (|chunk| format!("shm {section}, chunks of {chunk} bytes, MiB/s"), "payload 100% 75% 50% 25%");
+        [&title(8), heading, "8 # # # #", "32 # # # #", &title(64), heading, "64 # # # #"].map(str::to_owned)
+    };
+    assert_eq!(lines, [tables("A: vector put"), tables("F: strided get")].concat());
+}
+
+#[test]
+fn vis_has_a_dash_where_the_span_exceeds_the_area() {
+    let bounds = "--min-chunk 256k --min-payload 8MiB --max-payload 32MiB --density-steps 2";
+    let lines = outline(&format!("bench vis --transport shm --sections EF --puts-only {bounds} --iterations 1"));
+    assert_eq!(lines[1..], ["payload 100% 50%", "8388608 # #", "16777216 # -", "33554432 - -"]);
+}
+
+#[test]
+fn vis_verifies_every_section_on_every_transport_in_every_mode() {
+    for mode in [
+        "--milliseconds 1",
+        "--iterations 2000 --duplex --irregular --stride-levels 3",
+        "--iterations 3 --irregular --local-contiguous --local-memory ordinary",
+        "--iterations 3 --remote-contiguous --remote-memory Ordinary",
+    ] {
+        let lines =
+            outline(&format!("bench vis --min-chunk 12 --max-chunk 12 --min-payload 730 --max-payload 1k {mode}"));
+        let count = |words| lines.iter().filter(|line| line.contains(words)).count();
+        assert_eq!((count("shm "), count("720 # # # #")), (6, count("MiB/s")), "{lines:?}");
+    }
+}
+
+#[test]
+fn rma_prints_a_table_of_sizes_and_one_of_atomics() {
+    let expected = [
+        "shm put and get",
+        "bytes put us put MB/s get us get MB/s",
+        "3 # # # #",
+        "300 # # # #",
+        "shm atomics",
+        "operation us Mop/s",
+        "fetch-add # #",
+        "compare-swap # #",
+    ];
+    for mode in
+        ["--transport shm --iterations 5000", "--milliseconds 1 --local-memory ordinary --remote-memory ordinary"]
+    {
+        assert_eq!(outline(&format!("bench rma --min-bytes 3 --max-bytes 1k --factor 100 {mode}"))[..8], expected);
+    }
+}
+
+#[test]
 fn check_passes_at_any_greatest_size() {
     for bytes in ["0", "1", "32769", "3MiB"] {
         let text = succeeds(&format!("check --transport shm --seconds 0.1 --max-bytes {bytes} --seed 5"));
@@ -89,6 +159,7 @@ fn a_server_takes_one_client_after_another() {
         let check = "check --seconds 0.1 --max-bytes 1MiB";
         assert!(matches!(run(check, (KEY.0, "another")), (false, text) if text.contains("different keys")));
         assert!(matches!(run("bench --samples 1", KEY), (true, text) if text.contains("jacobi long")));
+        assert!(matches!(run("bench rma --max-bytes 8 --iterations 2", KEY), (true, text) if text.contains("atomics")));
         assert!(matches!(run("bench measure stream:900TiB", KEY), (false, text) if text.contains("not enough memory")));
 
         let mut hog = Background::start(&format!("bench measure --connect {url}{}", " stream:100k".repeat(10_000)));
@@ -126,6 +197,22 @@ fn bad_input_is_named() {
         ("bench measure hop:8", "choose from pingpong"),
         ("bench measure rate:lots", "is not a size"),
         ("bench measure stream:900TiB", "not enough memory"),
+        ("bench measure strided:0", "1 byte to 256 KiB"),
+        ("bench measure vector:257k", "1 byte to 256 KiB"),
+        ("bench vis --sections AG", "letters A to F"),
+        ("bench vis --sections b --puts-only", "no section is left"),
+        ("bench vis --puts-only --gets-only", "cannot be used with"),
+        ("bench vis --iterations 1 --milliseconds 1", "cannot be used with"),
+        ("bench vis --min-chunk 0", "least chunk must be 1 byte"),
+        ("bench vis --min-chunk 1k --max-chunk 64", "least chunk, 1024 bytes, exceeds the greatest, 64"),
+        ("bench vis --min-payload 4MiB", "least payload, 4194304 bytes, exceeds"),
+        ("bench vis --min-chunk 1k --max-payload 64", "exceeds the greatest payload"),
+        ("bench vis --payload-factor 1", "factor of 2 or more"),
+        ("bench vis --density-steps 0", "density steps"),
+        ("bench vis --stride-levels 0", "stride levels"),
+        ("bench rma --min-bytes 8MiB", "exceeds the greatest"),
+        ("bench rma --remote-memory flash", "choose from pool"),
+        ("bench rma --max-bytes 900TiB --local-memory ordinary --remote-memory ordinary", "not enough memory"),
         ("bench --samples 0", "--samples"),
         ("bench --samples 3 measure rate:8", "--samples"),
         ("check --seconds soon", "number of seconds"),

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use nearwire_core::{Error, Result};
 
-use super::WINDOW;
+use super::{WINDOW, scatter};
 use crate::parse_size;
 
 /// A pattern of traffic between two processes.
@@ -22,15 +22,24 @@ pub enum Workload {
     Mapped,
     /// 4 messages in flight. The sender writes every word, and the receiver sums every word where it finds it.
     Touch,
+    /// One put of 256 KiB in evenly spaced chunks, at half density on both sides, and its remote completion. In GB/s.
+    Strided,
+    /// `Strided`, with irregular gaps.
+    Indexed,
+    /// `Indexed`, with chunks whose lengths vary a little.
+    Vector,
 }
 
 impl Workload {
-    const NAMES: [(Self, &str); 5] = [
+    const NAMES: [(Self, &str); 8] = [
         (Self::Pingpong, "pingpong"),
         (Self::Rate, "rate"),
         (Self::Stream, "stream"),
         (Self::Mapped, "mapped"),
         (Self::Touch, "touch"),
+        (Self::Strided, "strided"),
+        (Self::Indexed, "indexed"),
+        (Self::Vector, "vector"),
     ];
 }
 
@@ -58,14 +67,24 @@ impl FromStr for Workload {
 pub struct Cell {
     /// The traffic.
     pub workload: Workload,
-    /// The length of each message.
+    /// The length of each message, or of each chunk of a put.
     pub bytes: usize,
 }
 
 impl Cell {
-    /// How many messages one step counts.
+    /// How many messages or puts one step counts.
     pub fn messages_per_step(self) -> u64 {
-        if self.workload == Workload::Pingpong { 2 } else { WINDOW }
+        match self.workload {
+            Workload::Pingpong => 2,
+            Workload::Rate | Workload::Stream | Workload::Mapped | Workload::Touch => WINDOW,
+            Workload::Strided | Workload::Indexed | Workload::Vector => 1,
+        }
+    }
+
+    /// How many bytes one step moves.
+    pub fn bytes_per_step(self) -> u64 {
+        let each = scatter::geometry(self).ok().flatten().map_or(self.bytes, |geometry| geometry.payload());
+        self.messages_per_step().saturating_mul(each as u64)
     }
 
     pub(super) fn figure(self, seconds_per_step: f64) -> Figure {
@@ -73,7 +92,7 @@ impl Cell {
         let (value, unit) = match self.workload {
             Workload::Pingpong => (1e6 / per_second, "us"),
             Workload::Rate => (per_second / 1e6, "Mmsg/s"),
-            Workload::Stream | Workload::Mapped | Workload::Touch => (per_second * self.bytes as f64 / 1e9, "GB/s"),
+            _ => (self.bytes_per_step() as f64 / seconds_per_step / 1e9, "GB/s"),
         };
         Figure { cell: self, value, unit }
     }
@@ -92,7 +111,8 @@ impl FromStr for Cell {
         let refuse =
             || Error::invalid(format_args!("{text:?} is not WORKLOAD:BYTES, such as pingpong:8 or stream:1MiB"));
         let (workload, bytes) = text.split_once(':').ok_or_else(refuse)?;
-        Ok(Self { workload: workload.parse()?, bytes: parse_size(bytes)? })
+        let cell = Self { workload: workload.parse()?, bytes: parse_size(bytes)? };
+        scatter::geometry(cell).map(|_| cell)
     }
 }
 

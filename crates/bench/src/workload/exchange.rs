@@ -7,9 +7,8 @@ use nearwire_core::{Buffer, Bytes, Done, Error, Frozen, Handler, MAX_SEND, Messa
 use nearwire_core::{Payload, PayloadMut, Peer, Result, Token};
 
 use super::{Cell, Role, WINDOW, Work, Workload};
-use crate::pattern;
-
-const PAGE: usize = 4096;
+use crate::Memory;
+use crate::pattern::{self, POISON, page_aligned};
 
 #[derive(Debug)]
 enum Source {
@@ -42,12 +41,7 @@ impl Exchange {
             if workload == Workload::Pingpong { ((1, bytes), (1, bytes)) } else { ((WINDOW, bytes), (1, 0)) };
         let (sends, expects) = if role == Role::Leader { (burst, reply) } else { (reply, burst) };
         let pooled = workload == Workload::Mapped;
-        let destination = if pooled {
-            Buffer::new(expects.1)?.into()
-        } else {
-            let (memory, start) = page_aligned(expects.1)?;
-            PayloadMut::from(memory).slice(start..start + expects.1)
-        };
+        let destination = if pooled { Memory::Pool } else { Memory::Ordinary }.allocate(expects.1)?;
         Ok(Self {
             peer,
             role,
@@ -117,16 +111,9 @@ impl Exchange {
     }
 }
 
-/// Ordinary memory with room for `len` bytes from a page boundary, and where that boundary is.
-fn page_aligned(len: usize) -> Result<(Vec<u8>, usize)> {
-    let memory = pattern::zeros(len + PAGE)?;
-    let start = memory.as_ptr().addr().wrapping_neg() % PAGE;
-    Ok((memory, start))
-}
-
 impl Work for Exchange {
     fn prepare(&mut self, seed: u64) -> Result<()> {
-        self.destination.iter_mut().for_each(|destination| destination.fill(0xdb));
+        self.destination.iter_mut().for_each(|destination| destination.fill(POISON));
         let len = self.sends.1;
         self.source = Source::Ordinary(Bytes::new());
         if self.pooled && len > 0 {

@@ -2,6 +2,7 @@
 
 mod cell;
 mod exchange;
+mod scatter;
 mod touch;
 
 use std::time::{Duration, Instant};
@@ -12,18 +13,12 @@ use nearwire_core::{Endpoint, Handler, Operations, Peer, Result};
 use touch::Touch;
 
 use crate::Session;
-use crate::session::unexpected;
+use crate::session::{Role, unexpected};
 
-/// Messages in one step of every workload but ping-pong.
+/// Messages in one step of every workload that sends bursts.
 const WINDOW: u64 = 64;
 const ROUNDS: usize = 5;
 const SHORTEST_ROUND: Duration = Duration::from_millis(50);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Role {
-    Leader,
-    Follower,
-}
 
 /// One end of a workload.
 trait Work: Handler {
@@ -81,8 +76,11 @@ impl<E: Endpoint> Session<E> {
 
     /// Times one round of `steps` steps, and checks at both ends that the right bytes arrived.
     ///
-    /// A step is a round trip of ping-pong, or 64 messages and a reply.
+    /// A step is a round trip of ping-pong, one put and its completion, or 64 messages and a reply.
     pub fn time(&mut self, cell: Cell, steps: u64) -> Result<Duration> {
+        if let Some(geometry) = scatter::geometry(cell)? {
+            return Ok(self.lead_trial(&scatter::trial(geometry, steps))?.took);
+        }
         let (mut rig, seed) = (Rig::for_cell(self.rig.take(), cell, self.peer, Role::Leader)?, fastrand::u64(..));
         self.say(&format!("round {cell} {seed}"))?;
         let took = match &mut rig.work {
