@@ -21,10 +21,10 @@ pub enum Error {
     /// The connection is closing or over, or belongs to another endpoint.
     #[error("the connection to {0} is closed")]
     Closed(Peer),
-    /// A message is longer than a stated limit.
-    #[error("a message of {len} bytes exceeds {name}, which is {limit} bytes: {cure}")]
+    /// A message or a buffer is longer than a stated limit.
+    #[error("a length of {len} bytes exceeds {name}, which is {limit} bytes: {cure}")]
     TooLarge {
-        /// The length of the message.
+        /// Its length.
         len: usize,
         /// The value of the limit.
         limit: usize,

@@ -67,7 +67,7 @@ pub mod api {
 
 /// What an implementation of [`Endpoint`] needs besides the [`api`].
 pub mod provider {
-    pub use crate::access::{Access, RegionId, RegionSink, Registered, Work};
+    pub use crate::access::{Access, Operation, RegionId, RegionSink, Registered, Work};
     pub use crate::config::variable;
     pub use crate::copy::copy;
     pub use crate::forward_operations;

@@ -11,6 +11,7 @@ use std::ptr::NonNull;
 use bytes::Bytes;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::layout::Area;
 use crate::pool::{Buffer, Frozen, Location, within};
 
 /// Bytes to send. Make one with `into()` from a [`Buffer`], a [`Frozen`], a `Vec` of any plain type or [`Bytes`], none
@@ -124,6 +125,7 @@ impl Payload {
         }
     }
 
+    #[inline]
     pub(crate) fn raw(&self) -> NonNull<[u8]> {
         self.bytes
     }
@@ -170,6 +172,13 @@ impl PayloadMut {
     /// For transports: where in the pool the bytes are, if they are there.
     pub fn location(&self) -> Option<Location<'_>> {
         self.0.location()
+    }
+
+    /// The bytes, with no reference made to them, since a device may be writing some.
+    #[inline]
+    pub(crate) fn area(&mut self) -> Area<'_> {
+        // SAFETY: as for `deref_mut`.
+        unsafe { Area::from_raw(self.0.bytes, true) }
     }
 
     /// For transports: one part of the bytes, with no reference made to the rest, which a peer may be writing.

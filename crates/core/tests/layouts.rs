@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use nearwire_core::provider::{Access, Area, RegionId, RegionSink, Work};
+use nearwire_core::provider::{Access, Area, RegionId, RegionSink};
 use nearwire_core::{Layout, Level, Region, Result, Rights};
 
 fn strided(base: usize, chunk: usize, levels: &[(usize, isize)]) -> Result<Layout> {
@@ -82,8 +82,8 @@ fn a_destination_is_refused_exactly_if_it_overlaps() {
         };
         let layout = layout.unwrap();
         let is_disjoint = layout.chunks(0).flatten().collect::<std::collections::BTreeSet<_>>().len() == layout.len();
-        let mut access = Access { work: Work::Put(vec![0u8; layout.len()].into()), remote: key.at(&layout) };
-        assert_eq!(access.check(&*sink).is_ok(), is_disjoint, "{layout:?}");
+        let (from, to) = (vec![0u8; layout.len()].into(), key.at(&layout));
+        assert_eq!(Access::put(&from, &to, &*sink).is_ok(), is_disjoint, "{layout:?}");
         verdicts[usize::from(is_disjoint)] += 1;
     }
     assert!(verdicts.iter().all(|&count| count > 2000));

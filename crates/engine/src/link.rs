@@ -79,9 +79,9 @@ pub trait Link {
     /// Shuts everyone out of a region, with no help from them. These are the peers that `grant` was asked about.
     fn withdraw(&mut self, _region: &Registered, _peers: &[Peer]) {}
 
-    /// Tries an operation that has passed its checks, and is not empty, with what the peer's `grant` returned.
+    /// Tries an operation, which is not empty, with what the peer's `grant` returned.
     #[inline]
-    fn attempt(&mut self, _peer: Peer, _pass: &Pass, _access: &mut Access<'_>) -> Attempt {
+    fn attempt(&mut self, _peer: Peer, _pass: &Pass, _access: Access<'_>) -> Attempt {
         Attempt::Declined
     }
 

@@ -2,6 +2,7 @@
 //!
 //! `cargo run --release --example pages [TRANSPORT]`
 
+use std::io::Write;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -38,7 +39,7 @@ fn produce(config: &Config, consumer: &Address) -> Result<()> {
     endpoint.send(peer, REQUEST, &[own_pages.len() as u8])?;
     let mut answer = Vec::new();
     while answer.is_empty() {
-        endpoint.wait(&mut from_fn(|_, message| Ok(answer.extend_from_slice(&message))), Some(time_left()?))?;
+        endpoint.wait(&mut from_fn(|_, message| Ok(answer.write_all(&message)?)), Some(time_left()?))?;
     }
     let (key, their_pages) = answer.split_at(RemoteKey::BYTES);
     let (key, mut quiet) = (RemoteKey::from_bytes(key)?, from_fn(|_, _| Ok(())));
@@ -70,7 +71,8 @@ fn consume(mut endpoint: impl Endpoint) -> Result<()> {
     while !is_filled {
         let mut serve = from_fn(|ops, message| {
             // A notification is an empty message.
-            let &[count] = &*message else { return Ok(is_filled = true) };
+            is_filled = message.is_empty();
+            let &[count] = &*message else { return Ok(()) };
             pages = Vec::from_iter((0..count).map(|nth| nth * 23 % PAGES as u8));
             let key = ops.grant(&cache, message.from)?;
             ops.send(message.from, message.tag, &[&key.to_bytes()[..], &pages].concat())

@@ -98,13 +98,13 @@ impl Chunks {
     }
 
     /// Like [`view`](Self::view), for a region, which others may be writing.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn area(&mut self, spot: Spot, len: usize) -> Option<Area<'_>> {
         // SAFETY: the borrow keeps the mapping, which is writable, and no view is made of a region that can be written.
         self.mapping(spot.chunk)?.range(spot.offset, len).map(|bytes| unsafe { Area::from_raw(bytes, true) })
     }
 
-    #[inline]
+    #[inline(always)]
     fn mapping(&mut self, chunk: u64) -> Option<&Arc<Mapping>> {
         if chunk != 0 && !self.mapped.contains_key(&chunk) {
             self.pick_up();

@@ -140,23 +140,24 @@ impl Lane {
             return None;
         };
         let spot = region.location().and_then(|location| self.chunks.give(location)).unwrap_or_default();
-        let address = region.area().raw().cast::<u8>().as_ptr().expose_provenance();
+        let address = region.area().address();
         let Ticket([address, chunk, offset]) = Whereabouts { address, spot }.into();
         Some(Pass([address, chunk, offset, door as u64]))
     }
 
     /// Does an operation on a region of the peer's, if that is mapped here or can be reached otherwise, and is not revoked.
     #[inline(always)]
-    pub(crate) fn reach(
-        &mut self,
-        &Pass([address, chunk, offset, door]): &Pass,
-        access: &mut Access<'_>,
-    ) -> Option<u64> {
-        let (Whereabouts { address, spot }, key) = (Ticket([address, chunk, offset]).into(), access.remote.key);
-        self.wire.reader.ring().gate.visit(door as usize, key.region().0, || match self.chunks.area(spot, key.len()) {
-            Some(region) => access.carry_out(region),
-            None => self.foreign.reach(address, access),
-        })
+    pub(crate) fn reach(&mut self, &Pass([address, chunk, offset, door]): &Pass, access: Access<'_>) -> Option<u64> {
+        let (Whereabouts { address, spot }, key) = (Ticket([address, chunk, offset]).into(), access.key);
+        self.wire.reader.ring().gate.visit(
+            door as usize,
+            key.region().0,
+            #[inline(always)]
+            || match self.chunks.area(spot, key.len()) {
+                Some(region) => access.carry_out(region),
+                None => self.foreign.reach(address, access, self.wire.peer_is_asleep()),
+            },
+        )
     }
 
     pub(crate) fn announce_retirements(&mut self) {

@@ -313,7 +313,7 @@ impl Link for ShmLink {
     }
 
     #[inline(always)]
-    fn attempt(&mut self, peer: Peer, pass: &Pass, access: &mut Access<'_>) -> Attempt {
+    fn attempt(&mut self, peer: Peer, pass: &Pass, access: Access<'_>) -> Attempt {
         self.lanes.get(peer.index()).and_then(|lane| lane.reach(pass, access)).map_or(Attempt::Declined, Attempt::Done)
     }
 

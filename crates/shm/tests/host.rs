@@ -22,7 +22,7 @@ mod cases {
     use std::{fs, thread};
 
     use nearwire_shm::*;
-    use nearwire_testkit::{Actor, Helper, meter, names, os, pattern};
+    use nearwire_testkit::{Actor, Helper, meter, names, os, pattern, step_until};
 
     type Stage = nearwire_testkit::Stage<ShmEndpoint>;
 
@@ -120,25 +120,27 @@ mod cases {
             if helper.role == 2 {
                 os::deny(libc::SYS_process_vm_readv, libc::EPERM)?;
             }
-            let mut actor = stage.actor()?;
-            let itself = actor.dial(&actor.address().clone())?;
-            let regions =
-                [true, false].map(|is_pooled| actor.expose(&pattern::make(LARGE, 1), is_pooled, Rights::ALL).unwrap());
-            let [pooled, ordinary] = regions.each_ref().map(|region| actor.grant(region, itself).unwrap());
-            actor.send(itself, 0, b"").and_then(|()| actor.settle(itself))?;
-            let mut route = |key: RemoteKey, len, is_put| {
-                actor.stats().reset_all();
-                if is_put {
-                    actor.put(itself, pattern::make(len, 1).into(), key.at(0..len), None)?;
-                }
-                actor.get(itself, key.at(0..len), vec![0u8; len].into(), Some(Token(0)))?;
-                actor.settle(itself).and(pattern::verify(&actor.log.got.remove(0).1.buffer.unwrap(), 1))?;
+            const LEN: usize = 100_000;
+            let mut pair = [stage.actor()?, stage.actor()?];
+            let address = pair[1].address().clone();
+            let peer = pair[0].connect(&address)?;
+            step_until(&mut pair, |pair| !pair[1].log.connected.is_empty())?;
+            let regions = [true, false].map(|it| pair[1].expose(&pattern::make(LEN, 1), it, Rights::ALL).unwrap());
+            regions.iter().try_for_each(|region| pair[1].send_key(pair[1].log.connected[0], region))?;
+            step_until(&mut pair, |pair| pair[0].log.messages.len() == 2)?;
+            let mut get = |region: &Region, is_asleep| {
+                while is_asleep && !pair[1].step().and_then(|_| pair[1].arm())? {}
+                pair[0].stats().reset_all();
+                pair[0].get(peer, region.key().into(), vec![0u8; LEN].into(), Some(Token(0)))?;
+                step_until(&mut pair, |pair| !pair[0].log.got.is_empty())?;
+                pattern::verify(&pair[0].log.got.remove(0).1.buffer.unwrap(), 1)?;
                 let counters = [Counter::ServedBytes, Counter::CrossMemoryBytes, Counter::Fallbacks];
-                Ok::<_, Error>(counters.map(|counter| actor.stats().total(counter) as usize))
+                Ok::<_, Error>(counters.map(|counter| pair[0].stats().total(counter) as usize))
             };
-            assert_eq!(route(pooled, LARGE, true)?, [0, 0, 0]);
-            assert_eq!(route(ordinary, 100, true)?, [200, 0, 0]);
-            assert_eq!(route(ordinary, LARGE, false)?, if helper.role == 2 { [LARGE, 0, 1] } else { [0, LARGE, 0] });
+            assert_eq!(get(&regions[0], false)?, [0, 0, 0]);
+            assert_eq!(get(&regions[1], false)?, [LEN, 0, 0]);
+            assert_eq!(get(&regions[1], true)?, if helper.role == 2 { [LEN, 0, 1] } else { [0, LEN, 0] });
+            pair[0].abort(peer);
             Ok(())
         });
         stage.spawn(1)?.join().and(stage.spawn(2)?.join())
@@ -183,7 +185,7 @@ mod cases {
         let address = pair[0].address().clone();
         let peer = pair[1].connect(&address)?;
         pair[1].post(peer, 1, LARGE)?;
-        nearwire_testkit::step_until(&mut pair, |pair| !pair[0].log.messages.is_empty())?;
+        step_until(&mut pair, |pair| !pair[0].log.messages.is_empty())?;
         assert_eq!(pair[0].log.verified_tags()?, [1]);
         assert_eq!([Counter::XpmemBytes, Counter::Fallbacks].map(|counter| pair[0].stats().total(counter)), [0, 1]);
         Ok(())

@@ -203,7 +203,7 @@ fn no_visit_overlaps_the_owners_use_of_a_region_that_is_shut() {
             let (ring, memory) = (ring.clone(), memory.clone());
             move || {
                 for _ in 0..2 {
-                    ring.gate.visit(0, 10, || Some(memory.with_mut(drop)));
+                    ring.gate.visit(0, 10, || memory.with_mut(Some));
                     assert!(ring.gate.visit(1, 20, || Some(())).is_some());
                 }
             }

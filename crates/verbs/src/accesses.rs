@@ -9,8 +9,8 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use nearwire_core::Peer;
-use nearwire_core::provider::{Access, Work};
+use nearwire_core::provider::{Access, Operation, Work};
+use nearwire_core::{Layout, Peer};
 use nearwire_engine::link::{Event, Job, Pass};
 
 use crate::nic::Nic;
@@ -40,12 +40,12 @@ impl Target {
         Self { address: region.start(), key: region.remote_key, has_atomics }
     }
 
-    fn request(self, work: Kind, offset: usize, inline: bool) -> Request {
+    fn request(self, work: Work<'_>, offset: usize, inline: bool) -> Request {
         let (address, key) = (self.address.wrapping_add(offset as u64), self.key);
         match work {
-            Kind::Put => Request::Write { address, key, inline },
-            Kind::Get => Request::Read { address, key },
-            Kind::Atomic(atomic) => Request::Atomic { address, key, atomic },
+            Work::Put(_) => Request::Write { address, key, inline },
+            Work::Get(_) => Request::Read { address, key },
+            Work::Atomic(atomic) => Request::Atomic { address, key, atomic },
         }
     }
 }
@@ -62,18 +62,10 @@ impl From<&Pass> for Target {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Put,
-    Get,
-    Atomic(nearwire_core::Atomic),
-}
-
 struct Task {
     /// Covers the local side, unless that is staged. It is dropped before the job.
     region: Option<Arc<Region>>,
     job: Job,
-    kind: Kind,
     target: Target,
     /// How many of its bytes have requests, and the last of those.
     asked: usize,
@@ -108,9 +100,9 @@ impl Accesses {
     }
 
     /// Whether the devices can do this, and are the faster way.
-    pub(crate) fn suits(&mut self, target: Target, access: &Access<'_>, pack_below: usize, nic: &mut Nic) -> bool {
-        let remote = &access.remote.layout;
-        let suits = match access.work {
+    pub(crate) fn suits(&mut self, target: Target, access: Access<'_>, pack_below: usize, nic: &mut Nic) -> bool {
+        let Access { remote, work, .. } = access;
+        let suits = match work {
             Work::Atomic(_) => target.has_atomics && nic.domain.device.has_atomics(),
             _ => remote.chunk_count() <= FEW_CHUNKS || remote.mean_chunk() >= pack_below,
         };
@@ -121,18 +113,13 @@ impl Accesses {
     }
 
     pub(crate) fn start(&mut self, target: Target, mut job: Job, outbox: &mut Outbox, nic: &mut Nic) {
-        let kind = match job.access.work {
-            Work::Put(_) => Kind::Put,
-            Work::Get(_) => Kind::Get,
-            Work::Atomic(atomic) => Kind::Atomic(atomic),
-        };
-        if kind == Kind::Put {
+        if let Operation::Put(..) = job.operation {
             outbox.hold_packets();
         }
         // A region is looked up now, since it may have been revoked by its turn.
-        let is_gathered = is_gathered(&mut job.access.work);
-        let region = job.access.work.region().filter(|_| is_gathered).and_then(|region| nic.pinning.pin_region(region));
-        self.queued.push_back(Task { region, job, kind, target, asked: 0, last: Serial::default(), old: 0 });
+        let is_gathered = gathered(job.operation.access().work).is_some();
+        let region = job.operation.region().filter(|_| is_gathered).and_then(|region| nic.pinning.pin_region(region));
+        self.queued.push_back(Task { region, job, target, asked: 0, last: Serial::default(), old: 0 });
     }
 
     /// Adds the requests that may go now to the chain.
@@ -141,7 +128,7 @@ impl Accesses {
         while outbox.access_room() > 0
             && let (Some(task), Some(stage)) = (self.queued.front_mut(), &mut self.stage)
         {
-            if task.asked == 0 && task.region.is_none() {
+            if task.asked == 0 && task.region.is_none() && task.job.operation.region().is_none() {
                 task.pin_buffer(nic);
             }
             if task.region.is_some() {
@@ -152,8 +139,8 @@ impl Accesses {
                 self.staged.push_back(task.stage(stage, self.longest, outbox, nic));
             }
             has_asked = true;
-            if task.asked == task.job.access.len() {
-                (task.kind == Kind::Put).then(|| outbox.release_packets());
+            if task.asked == task.job.operation.len() {
+                matches!(task.job.operation, Operation::Put(..)).then(|| outbox.release_packets());
                 self.asked.extend(self.queued.pop_front());
             }
         }
@@ -187,10 +174,10 @@ impl Accesses {
             unreachable!("what is staged has a task");
         };
         let bytes = stage.slot.part_mut(place.clone());
-        match (task.kind, task.job.access.work.local()) {
-            (Kind::Get, Some(local)) => local.unpack(skip, bytes),
-            (Kind::Atomic(_), _) => task.old = bytes.first_chunk().map_or(0, |word| u64::from_ne_bytes(*word)),
-            _ => {}
+        match task.job.operation.access().work {
+            Work::Put(_) => {}
+            Work::Get(local) => local.unpack(skip, bytes),
+            Work::Atomic(_) => task.old = bytes.first_chunk().map_or(0, |word| u64::from_ne_bytes(*word)),
         }
         stage.free(place.len());
     }
@@ -200,28 +187,29 @@ impl Accesses {
     }
 }
 
-fn is_gathered(work: &mut Work<'_>) -> bool {
-    work.local().is_some_and(|local| local.layout().mean_chunk() >= GATHER_FROM)
+/// The address and the layout of the local side, if its chunks are long enough for the device to take one by one.
+fn gathered(work: Work<'_>) -> Option<(usize, &Layout)> {
+    let local = work.local().filter(|local| local.layout().mean_chunk() >= GATHER_FROM)?;
+    Some((local.area().address(), local.layout()))
 }
 
 impl Task {
     /// An owned buffer is pinned only in its turn, so that queued tasks pin nothing.
     fn pin_buffer(&mut self, nic: &mut Nic) {
-        let work = &mut self.job.access.work;
-        let Some(local) = is_gathered(work).then(|| work.local()).flatten() else { return };
-        let (start, span) = (local.area().raw().cast::<u8>().as_ptr().expose_provenance(), local.layout().span());
-        let (len, purpose) = (local.layout().len(), if self.kind == Kind::Put { Purpose::Send } else { Purpose::Land });
-        if work.region().is_none() {
-            self.region = nic.pinning.pin(start + span.start..start + span.end, len, work.location(), purpose);
-        }
+        let work = self.job.operation.access().work;
+        let Some((start, layout)) = gathered(work) else { return };
+        let (span, len) = (start + layout.span().start..start + layout.span().end, layout.len());
+        let purpose = if let Work::Put(_) = work { Purpose::Send } else { Purpose::Land };
+        self.region = nic.pinning.pin(span, len, self.job.operation.location(), purpose);
     }
 
     /// Asks for as much as the queue has room for, straight from or to the local side.
     fn gather(&mut self, longest: usize, spans: &mut Vec<Span>, outbox: &mut Outbox, nic: &mut Nic) {
-        let Access { remote, work } = &mut self.job.access;
-        let (Some(local), Some(region)) = (work.local(), &self.region) else { unreachable!("it was pinned") };
-        let start = local.area().raw().cast::<u8>().as_ptr().expose_provenance();
-        let mut pieces = remote.layout.pieces(local.layout(), self.asked, longest).peekable();
+        let Access { remote, work, .. } = self.job.operation.access();
+        let (Some((start, local)), Some(region)) = (gathered(work), &self.region) else {
+            unreachable!("it was pinned")
+        };
+        let mut pieces = remote.pieces(local, self.asked, longest).peekable();
         while outbox.access_room() > 0
             && let Some(&(first, ..)) = pieces.peek()
         {
@@ -236,18 +224,18 @@ impl Task {
             }
             // SAFETY: the task keeps its memory, and makes no reference to it, until its last request has completed or the
             // outbox has gone.
-            self.last = unsafe { outbox.request(self.target.request(self.kind, first, false), spans, nic) };
+            self.last = unsafe { outbox.request(self.target.request(work, first, false), spans, nic) };
             self.asked += len;
         }
     }
 
     /// Asks for one part, through the stage. The queue and the stage must have room.
     fn stage(&mut self, stage: &mut Stage, longest: usize, outbox: &mut Outbox, nic: &mut Nic) -> Staged {
-        let (Access { remote, work }, room, skip) = (&mut self.job.access, stage.room(), self.asked);
+        let (Access { remote, work, .. }, room, skip) = (self.job.operation.access(), stage.room(), self.asked);
         let mut place = room.start..room.start;
-        for chunk in remote.layout.chunks(skip).take(outbox.access_room()) {
+        for chunk in remote.chunks(skip).take(outbox.access_room()) {
             let len = chunk.len().min(room.end - place.end).min(longest);
-            let request = self.target.request(self.kind, chunk.start, len <= outbox.pair.inline);
+            let request = self.target.request(work, chunk.start, len <= outbox.pair.inline);
             // SAFETY: a put's bytes are packed before the chain is posted. The place is not used again before `until`.
             self.last = unsafe { outbox.request(request, &[stage.slot.span(place.end..place.end + len)], nic) };
             place.end += len;
@@ -255,7 +243,7 @@ impl Task {
                 break;
             }
         }
-        if let (Kind::Put, Some(local)) = (self.kind, work.local()) {
+        if let Work::Put(local) = work {
             local.pack(skip, stage.slot.part_mut(place.clone()));
         }
         stage.take(place.len());

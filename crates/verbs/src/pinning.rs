@@ -103,8 +103,7 @@ impl Pinning {
         let (area, rights) = (memory.area(), memory.key().rights());
         let purpose = Purpose::Grant { rights, is_writable: area.is_writable(), name: memory.id().0 };
         let may_pin = self.pins_private_pages || memory.location().is_some_and(|location| !location.is_inherited());
-        let start = area.raw().cast::<u8>().as_ptr().expose_provenance();
-        let region = may_pin.then(|| self.register(start, area.raw().len(), purpose)).flatten();
+        let region = may_pin.then(|| self.register(area.address(), area.raw().len(), purpose)).flatten();
         self.counters.add(Counter::Fallbacks, region.is_none().into());
         self.regions.insert(memory.id(), (region.clone(), Arc::clone(memory)));
         region

@@ -3,7 +3,9 @@
 mod key;
 mod operation;
 mod region;
+mod sides;
 
 pub use key::{RegionId, RemoteKey, Rights};
-pub use operation::{Access, Atomic, Local, Remote, Work};
+pub use operation::{Access, Atomic, Operation, Work};
 pub use region::{Region, RegionSink, Registered};
+pub use sides::{Local, Remote};

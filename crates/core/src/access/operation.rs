@@ -1,39 +1,14 @@
-//! The two sides of a one-sided operation, and what must hold before any byte moves.
+//! One-sided operations, and what must hold before any byte moves.
 
-use std::borrow::Cow;
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{RegionSink, Registered, RemoteKey, Rights};
+use super::sides::Memory;
+use super::{Local, RegionSink, Registered, Remote, RemoteKey, Rights};
 use crate::layout::{Area, Selection};
 use crate::pool::Location;
 use crate::{Error, Layout, Payload, PayloadMut, Result};
-
-/// This side of a put, where `P` is [`Payload`], or of a get, where it is [`PayloadMut`].
-///
-/// It is part of a region, from [`Region::at`](crate::Region::at). Or it is a buffer that the operation owns until it
-/// completes: all of it by `into()`, or part of it by [`Payload::at`] or [`PayloadMut::at`].
-#[derive(Debug)]
-pub struct Local<'a, P> {
-    pub(super) memory: Memory<'a, P>,
-    pub(super) layout: Layout,
-}
-
-#[derive(Debug)]
-pub(super) enum Memory<'a, P> {
-    Owned(P),
-    /// It is counted only if the operation outlasts its call.
-    Region(Cow<'a, Arc<Registered>>),
-}
-
-/// The far side of a put or a get. [`RemoteKey::at`] makes one, and a key converts to all of its region.
-#[derive(Clone, Debug)]
-pub struct Remote {
-    /// The region.
-    pub key: RemoteKey,
-    /// Which of its bytes.
-    pub layout: Layout,
-}
 
 /// Changes an aligned 64-bit word in one step, and yields what it held before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,87 +24,6 @@ pub enum Atomic {
     },
 }
 
-/// For implementations of `Endpoint`: any one-sided operation.
-#[derive(Debug)]
-pub struct Access<'a> {
-    /// Where at the peer.
-    pub remote: Remote,
-    /// What is done there.
-    pub work: Work<'a>,
-}
-
-/// What an [`Access`] does.
-#[derive(Debug)]
-pub enum Work<'a> {
-    /// Writes these bytes.
-    Put(Local<'a, Payload>),
-    /// Reads into these.
-    Get(Local<'a, PayloadMut>),
-    /// Changes one word.
-    Atomic(Atomic),
-}
-
-impl<P> Local<'_, P> {
-    /// The buffer, unless this is part of a region.
-    #[inline]
-    pub fn into_buffer(self) -> Option<P> {
-        if let Memory::Owned(buffer) = self.memory { Some(buffer) } else { None }
-    }
-
-    #[inline]
-    fn into_owned(self) -> Local<'static, P> {
-        let memory = match self.memory {
-            Memory::Owned(buffer) => Memory::Owned(buffer),
-            Memory::Region(region) => Memory::Region(Cow::Owned(region.into_owned())),
-        };
-        Local { memory, layout: self.layout }
-    }
-
-    #[inline]
-    fn region(&self) -> Option<&Arc<Registered>> {
-        if let Memory::Region(region) = &self.memory { Some(region) } else { None }
-    }
-}
-
-impl Payload {
-    /// These bytes of it, as the source of a put.
-    #[inline]
-    pub fn at(self, layout: impl Into<Layout>) -> Local<'static, Self> {
-        Local { memory: Memory::Owned(self), layout: layout.into() }
-    }
-}
-
-impl PayloadMut {
-    /// These bytes of it, as the destination of a get.
-    #[inline]
-    pub fn at(self, layout: impl Into<Layout>) -> Local<'static, Self> {
-        Local { memory: Memory::Owned(self), layout: layout.into() }
-    }
-}
-
-impl<T: Into<Payload>> From<T> for Local<'_, Payload> {
-    #[inline]
-    fn from(buffer: T) -> Self {
-        let buffer = buffer.into();
-        Self { layout: (0..buffer.len()).into(), memory: Memory::Owned(buffer) }
-    }
-}
-
-impl<T: Into<PayloadMut>> From<T> for Local<'_, PayloadMut> {
-    #[inline]
-    fn from(buffer: T) -> Self {
-        let buffer = buffer.into();
-        Self { layout: (0..buffer.len()).into(), memory: Memory::Owned(buffer) }
-    }
-}
-
-impl From<RemoteKey> for Remote {
-    #[inline]
-    fn from(key: RemoteKey) -> Self {
-        key.at(0..key.len())
-    }
-}
-
 impl Atomic {
     /// For implementations of `Endpoint`: does it with this processor.
     #[inline]
@@ -143,121 +37,176 @@ impl Atomic {
     }
 }
 
-impl Work<'_> {
-    /// The region that the local side is part of, if any.
-    #[inline]
-    pub fn region(&self) -> Option<&Arc<Registered>> {
-        match self {
-            Self::Put(local) => local.region(),
-            Self::Get(local) => local.region(),
-            Self::Atomic(_) => None,
-        }
-    }
+/// For implementations of `Endpoint`: a view of an operation that has passed every check that needs no peer.
+#[derive(Clone, Copy, Debug)]
+pub struct Access<'a> {
+    /// The peer's region.
+    pub key: RemoteKey,
+    /// Which of its bytes.
+    pub remote: &'a Layout,
+    /// What is done to them.
+    pub work: Work<'a>,
+}
 
-    /// Where in the pool the local side is, if it is an owned buffer from there.
-    pub fn location(&self) -> Option<Location<'_>> {
-        match self {
-            Self::Put(Local { memory: Memory::Owned(buffer), .. }) => buffer.location(),
-            Self::Get(Local { memory: Memory::Owned(buffer), .. }) => buffer.location(),
-            _ => None,
-        }
-    }
+/// What an [`Access`] does.
+#[derive(Clone, Copy, Debug)]
+pub enum Work<'a> {
+    /// Writes these bytes.
+    Put(Selection<'a>),
+    /// Reads into these.
+    Get(Selection<'a>),
+    /// Changes one word.
+    Atomic(Atomic),
+}
 
-    /// The bytes on this side, unless it is an atomic or has failed its [check](Access::check).
+impl<'a> Work<'a> {
+    /// The bytes on this side.
     #[inline]
-    pub fn local(&mut self) -> Option<Selection<'_>> {
-        self.sides().and_then(|(area, layout)| area.select(layout))
-    }
-
-    #[inline]
-    fn sides(&mut self) -> Option<(Area<'_>, &Layout)> {
-        match self {
-            Self::Put(Local { memory: Memory::Owned(buffer), layout }) => Some((Area::from(&**buffer), layout)),
-            Self::Get(Local { memory: Memory::Owned(buffer), layout }) => Some((Area::from(&mut **buffer), layout)),
-            Self::Put(Local { memory: Memory::Region(region), layout })
-            | Self::Get(Local { memory: Memory::Region(region), layout }) => Some((region.area(), layout)),
-            Self::Atomic(_) => None,
-        }
+    pub fn local(self) -> Option<Selection<'a>> {
+        if let Self::Put(local) | Self::Get(local) = self { Some(local) } else { None }
     }
 }
 
-impl Access<'_> {
-    /// How many bytes it moves.
-    #[inline]
-    #[expect(clippy::len_without_is_empty, reason = "an operation is no container")]
-    pub fn len(&self) -> usize {
-        self.remote.layout.len()
+impl<'a> Access<'a> {
+    /// Checks a put. `sink` stands for the endpoint.
+    #[inline(always)]
+    pub fn put(from: &'a Local<'_, Payload>, to: &'a Remote, sink: &impl RegionSink) -> Result<Self> {
+        from.region().map(|region| region.belongs_to(sink)).transpose()?;
+        let local = matched(from.parts(), to, Rights::WRITE)?;
+        disjoint(&to.layout).map(|()| Self::new(to, Work::Put(local)))
     }
 
-    /// The same, able to outlast the call that started it.
-    #[inline]
-    pub fn into_owned(self) -> Access<'static> {
-        let work = match self.work {
-            Work::Put(local) => Work::Put(local.into_owned()),
-            Work::Get(local) => Work::Get(local.into_owned()),
-            Work::Atomic(atomic) => Work::Atomic(atomic),
-        };
-        Access { remote: self.remote, work }
+    /// Checks a get.
+    #[inline(always)]
+    pub fn get(from: &'a Remote, into: &'a mut Local<'_, PayloadMut>, sink: &impl RegionSink) -> Result<Self> {
+        into.region().map(|region| region.belongs_to(sink).and_then(|()| region.writable())).transpose()?;
+        let local = matched(into.parts(), from, Rights::READ)?;
+        disjoint(local.layout()).map(|()| Self::new(from, Work::Get(local)))
+    }
+
+    /// Checks an atomic, whose `word` has 8 bytes.
+    #[inline(always)]
+    pub fn atomic(word: &'a Remote, atomic: Atomic) -> Result<Self> {
+        allowed(word, Rights::ATOMIC)?;
+        match word.layout.span().start {
+            offset if offset % 8 == 0 => Ok(Self::new(word, Work::Atomic(atomic))),
+            offset => Err(refusal(format_args!("an atomic's offset is {offset}: it must be a multiple of 8"))),
+        }
+    }
+
+    #[inline(always)]
+    fn new(remote: &'a Remote, work: Work<'a>) -> Self {
+        Self { key: remote.key, remote: &remote.layout, work }
     }
 
     /// Does it with this processor, given the remote region's bytes. Returns what an atomic found, or else zero; unless the
     /// bytes are too few, or an atomic's are not aligned.
     #[inline(always)]
-    pub fn carry_out(&mut self, region: Area<'_>) -> Option<u64> {
-        let remote = &self.remote.layout;
+    pub fn carry_out(self, region: Area<'_>) -> Option<u64> {
         match self.work {
-            Work::Put(_) => self.work.local()?.copy_to(region.select(remote)?),
-            Work::Get(_) => region.select(remote)?.copy_to(self.work.local()?),
-            Work::Atomic(atomic) => return region.word(remote.span().start).map(|word| atomic.apply(word)),
+            Work::Put(local) => local.copy_to(region.select(self.remote)?),
+            Work::Get(local) => region.select(self.remote)?.copy_to(local),
+            Work::Atomic(atomic) => return region.word(self.remote.span().start).map(|word| atomic.apply(word)),
         }
         Some(0)
     }
+}
 
-    /// All that can be known to be wrong without asking the peer. `sink` stands for the endpoint.
-    #[inline]
-    pub fn check(&mut self, sink: &impl RegionSink) -> Result<()> {
-        let Remote { key, layout: remote } = &self.remote;
-        let (needed, is_get) = match self.work {
-            Work::Put(_) => (Rights::WRITE, false),
-            Work::Get(_) => (Rights::READ, true),
-            Work::Atomic(_) => (Rights::ATOMIC, false),
-        };
-        if !key.rights().allow(needed) {
-            return Err(refusal(format_args!("this needs Rights::{needed:?}, and the key has {:?}", key.rights())));
-        }
-        if !remote.fits(key.len()) {
-            return Err(outside("remote region", remote, key.len()));
-        }
-        if let Some(region) = self.work.region() {
-            region.belongs_to(sink)?;
-            is_get.then(|| region.writable()).transpose()?;
-        }
-        match self.work.sides() {
-            None if remote.span().start % 8 == 0 => Ok(()),
-            None => {
-                Err(refusal(format_args!("an atomic's offset is {}: it must be a multiple of 8", remote.span().start)))
-            }
-            Some((area, local)) if !local.fits(area.raw().len()) => {
-                Err(outside("local memory", local, area.raw().len()))
-            }
-            Some((_, local)) if local.len() != remote.len() => Err(refusal(format_args!(
-                "the local layout has {} bytes, and the remote {}",
-                local.len(),
-                remote.len()
-            ))),
-            Some((_, local)) if (if is_get { local } else { remote }).is_disjoint() => Ok(()),
-            Some(_) => Err(refusal(format_args!("the chunks of the destination overlap; only a source's may"))),
-        }
+#[inline(always)]
+fn allowed(Remote { key, layout }: &Remote, needed: Rights) -> Result<()> {
+    match key.rights() {
+        rights if !rights.allow(needed) => Err(lacking(needed, rights)),
+        _ if !layout.fits(key.len()) => Err(outside("remote region", layout, key.len())),
+        _ => Ok(()),
     }
 }
 
+#[inline(always)]
+fn matched<'a>((area, local): (Area<'a>, &'a Layout), remote: &Remote, needed: Rights) -> Result<Selection<'a>> {
+    allowed(remote, needed)?;
+    let selection = area.select(local).ok_or_else(|| outside("local memory", local, area.raw().len()))?;
+    if local.len() == remote.layout.len() { Ok(selection) } else { Err(unequal(local.len(), remote.layout.len())) }
+}
+
+#[inline(always)]
+fn disjoint(destination: &Layout) -> Result<()> {
+    let overlap = || refusal(format_args!("the chunks of the destination overlap; only a source's may"));
+    destination.is_disjoint().then_some(()).ok_or_else(overlap)
+}
+
 #[cold]
-#[inline(never)]
-fn refusal(reason: std::fmt::Arguments<'_>) -> Error {
+fn refusal(reason: fmt::Arguments<'_>) -> Error {
     Error::invalid(reason)
+}
+
+#[cold]
+fn lacking(needed: Rights, rights: Rights) -> Error {
+    refusal(format_args!("this needs Rights::{needed:?}, and the key has {rights:?}"))
+}
+
+#[cold]
+fn unequal(local: usize, remote: usize) -> Error {
+    refusal(format_args!("the local layout has {local} bytes, and the remote {remote}"))
 }
 
 #[cold]
 pub(super) fn outside(what: &str, layout: &Layout, size: usize) -> Error {
     refusal(format_args!("bytes {:?} are outside the {what}, which has {size}", layout.span()))
+}
+
+/// For implementations of `Endpoint`: an operation that has been checked, and outlasts its call.
+#[derive(Debug)]
+pub enum Operation {
+    /// From here to there.
+    Put(Local<'static, Payload>, Remote),
+    /// From there to here.
+    Get(Remote, Local<'static, PayloadMut>),
+    /// On that word.
+    Atomic(Remote, Atomic),
+}
+
+impl Operation {
+    /// What it does.
+    ///
+    /// # Panics
+    ///
+    /// If it was not checked, and its local layout does not fit.
+    #[inline]
+    pub fn access(&mut self) -> Access<'_> {
+        fn select<'a>((area, layout): (Area<'a>, &'a Layout)) -> Selection<'a> {
+            area.select(layout).expect("it has been checked")
+        }
+        match self {
+            Self::Put(from, to) => Access::new(to, Work::Put(select(from.parts()))),
+            Self::Get(from, into) => Access::new(from, Work::Get(select(into.parts()))),
+            Self::Atomic(word, atomic) => Access::new(word, Work::Atomic(*atomic)),
+        }
+    }
+
+    /// How many bytes it moves.
+    #[inline]
+    #[expect(clippy::len_without_is_empty, reason = "an operation is no container")]
+    pub fn len(&self) -> usize {
+        let (Self::Put(_, remote) | Self::Get(remote, _) | Self::Atomic(remote, _)) = self;
+        remote.layout.len()
+    }
+
+    /// The region that its local side is part of, if any.
+    #[inline]
+    pub fn region(&self) -> Option<&Arc<Registered>> {
+        match self {
+            Self::Put(local, _) => local.region(),
+            Self::Get(_, local) => local.region(),
+            Self::Atomic(..) => None,
+        }
+    }
+
+    /// Where in the pool its local side is, if that is an owned buffer from there.
+    pub fn location(&self) -> Option<Location<'_>> {
+        match self {
+            Self::Put(Local { memory: Memory::Owned(buffer), .. }, _) => buffer.location(),
+            Self::Get(_, Local { memory: Memory::Owned(buffer), .. }) => buffer.location(),
+            _ => None,
+        }
+    }
 }

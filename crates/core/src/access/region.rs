@@ -7,7 +7,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use super::operation::{Memory, outside};
+use super::operation::outside;
+use super::sides::Memory;
 use super::{Local, RegionId, RemoteKey, Rights};
 use crate::layout::Area;
 use crate::pool::Location;
@@ -165,6 +166,7 @@ impl Registered {
         unsafe { Area::from_raw(self.memory.raw(), self.is_writable) }
     }
 
+    #[inline]
     pub(super) fn writable(&self) -> Result<Area<'_>> {
         if self.is_writable { Ok(self.area()) } else { Err(Error::invalid("the region was registered read-only")) }
     }

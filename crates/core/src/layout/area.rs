@@ -33,6 +33,12 @@ impl<'a> Area<'a> {
         self.bytes
     }
 
+    /// Where it starts, for a device or another process.
+    #[inline]
+    pub fn address(self) -> usize {
+        self.start().expose_provenance()
+    }
+
     /// Whether it may be written.
     #[inline]
     pub fn is_writable(self) -> bool {
@@ -112,11 +118,19 @@ impl<'a> Selection<'a> {
     }
 
     /// Copies every byte to `other`, which has as many.
-    #[inline]
+    #[inline(always)]
     pub fn copy_to(self, other: Selection<'_>) {
         assert!(self.layout.len == other.layout.len && other.area.is_writable);
         if self.layout.scatter.is_none() && other.layout.scatter.is_none() {
-            return Selection::copy(self, 0, other, 0, self.layout.len);
+            let (source, destination) = (self.area.start(), other.area.start());
+            // SAFETY: each layout is its span, which fits its area.
+            return unsafe {
+                kernels::bytes(
+                    source.add(self.layout.span.start),
+                    destination.add(other.layout.span.start),
+                    self.layout.len,
+                )
+            };
         }
         // SAFETY: each layout fits its area, and one that is scattered is not empty.
         unsafe { kernels::transfer(self.area.start(), self.layout, other.area.start(), other.layout) }

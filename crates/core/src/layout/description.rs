@@ -3,7 +3,7 @@
 use zerocopy::little_endian::{I32, I64, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::{Form, Layout, Level};
+use super::{Entry, Form, Layout, Level};
 
 /// The whole description of one chunk.
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -82,25 +82,31 @@ impl Layout {
             Form::Indexed { chunk, offsets } => {
                 let (offsets, skip) = (&offsets[skip / chunk..], skip % chunk);
                 let offsets = &offsets[..(skip + most).div_ceil(*chunk).min(room / size_of::<I32>())];
-                let near = offsets.iter().take_while(|&&offset| distance(offset, offsets[0]).is_some()).count();
+                let base = offsets[0];
+                let is_near = |offset: &usize| distance(*offset, base).is_some();
+                let all_are = is_near(&self.span.start) && is_near(&self.span.end);
+                let near = if all_are { offsets.len() } else { offsets.iter().take_while(|it| is_near(it)).count() };
                 out.resize(size_of::<Head>() + near * size_of::<I32>(), 0);
                 for (entry, offset) in out[size_of::<Head>()..].as_chunks_mut().0.iter_mut().zip(offsets) {
-                    *entry = I32::new(offset.wrapping_sub(offsets[0]) as i32).to_bytes();
+                    *entry = I32::new(offset.wrapping_sub(base) as i32).to_bytes();
                 }
-                (INDEXED, offsets[0], *chunk, skip, most.min(near * chunk - skip))
+                (INDEXED, base, *chunk, skip, most.min(near * chunk - skip))
             }
             Form::Vector(entries) => {
                 let first = entries.partition_point(|entry| entry.through <= skip);
-                let (base, mut through) =
-                    (entries[first].offset, first.checked_sub(1).map_or(0, |it| entries[it].through));
-                let within = skip - through;
-                for entry in entries[first..].iter().take(room / size_of::<WireChunk>()) {
+                let (base, before) = (entries[first].offset, first.checked_sub(1).map_or(0, |it| entries[it].through));
+                let entries = &entries[first..entries.len().min(first + room / size_of::<WireChunk>())];
+                let wanted = entries.len().min(entries.partition_point(|entry| entry.through < skip + most) + 1);
+                let (mut through, mut count) = (before, 0);
+                out.resize(size_of::<Head>() + wanted * size_of::<WireChunk>(), 0);
+                for (wire, entry) in out[size_of::<Head>()..].as_chunks_mut::<8>().0.iter_mut().zip(entries) {
                     let fields = distance(entry.offset, base).zip(u32::try_from(entry.through - through).ok());
-                    let Some((distance, len)) = fields.filter(|_| through < skip + most) else { break };
-                    out.extend_from_slice(WireChunk { distance: distance.into(), len: len.into() }.as_bytes());
-                    through = entry.through;
+                    let Some((distance, len)) = fields else { break };
+                    *wire = zerocopy::transmute!(WireChunk { distance: distance.into(), len: len.into() });
+                    (through, count) = (entry.through, count + 1);
                 }
-                (VECTOR, base, 0, within, most.min(through.saturating_sub(skip)))
+                out.truncate(size_of::<Head>() + count * size_of::<WireChunk>());
+                (VECTOR, base, 0, skip - before, most.min(through.saturating_sub(skip)))
             }
         };
         let head = Head { kind: kind.into(), base: word(base), chunk: word(chunk), skip: word(skip), len: word(len) };
@@ -123,20 +129,41 @@ impl Layout {
     fn from_head(bytes: &[u8]) -> Option<(Self, usize, usize)> {
         let (head, rest) = Head::ref_from_prefix(bytes).ok()?;
         let (base, chunk) = (size(&head.base), size(&head.chunk));
-        let offset = |distance: I32| base.wrapping_add_signed(distance.get() as isize);
         let layout = match head.kind.get() {
             STRIDED => {
                 let levels = <[WireLevel]>::ref_from_bytes(rest).ok()?.iter();
-                Self::strided(base, chunk, levels.map(|it| Level::new(size(&it.count), it.stride.get() as isize)))
+                Self::strided(base, chunk, levels.map(|it| Level::new(size(&it.count), it.stride.get() as isize))).ok()
             }
-            INDEXED => Self::indexed(chunk, <[I32]>::ref_from_bytes(rest).ok()?.iter().copied().map(offset)),
-            VECTOR => {
-                let chunks = <[WireChunk]>::ref_from_bytes(rest).ok()?.iter();
-                Self::vector(chunks.map(|it| (offset(it.distance), it.len.get() as usize)))
-            }
-            _ => return None,
+            INDEXED => Self::from_distances(base, chunk, <[I32]>::ref_from_bytes(rest).ok()?),
+            VECTOR => Self::from_chunks(base, <[WireChunk]>::ref_from_bytes(rest).ok()?),
+            _ => None,
         };
-        Some((layout.ok()?, size(&head.skip), size(&head.len)))
+        Some((layout?, size(&head.skip), size(&head.len)))
+    }
+
+    // A list was normalised by its sender, so these two only check it.
+
+    fn from_distances(base: usize, chunk: usize, distances: &[I32]) -> Option<Self> {
+        let (low, high) =
+            distances.iter().fold((i32::MAX, i32::MIN), |(low, high), it| (low.min(it.get()), high.max(it.get())));
+        let span =
+            base.checked_add_signed(low as isize)?..base.checked_add_signed(high as isize)?.checked_add(chunk)?;
+        let len = chunk.checked_mul(distances.len()).filter(|&len| len > 0)?;
+        let offsets = distances.iter().map(|distance| base.wrapping_add_signed(distance.get() as isize)).collect();
+        Some(Self::scattered(len, span, distances.len(), Form::Indexed { chunk, offsets }))
+    }
+
+    fn from_chunks(base: usize, chunks: &[WireChunk]) -> Option<Self> {
+        let (mut low, mut high, mut shortest, mut through) = (isize::MAX, isize::MIN, u32::MAX, 0usize);
+        let mut entries = vec![Entry { offset: 0, through: 0 }; chunks.len()];
+        for (entry, chunk) in entries.iter_mut().zip(chunks) {
+            let (distance, len) = (chunk.distance.get() as isize, chunk.len.get());
+            (low, high, shortest) = (low.min(distance), high.max(distance + len as isize), shortest.min(len));
+            through += len as usize;
+            *entry = Entry { offset: base.wrapping_add_signed(distance), through };
+        }
+        let span = base.checked_add_signed(low)?..base.checked_add_signed(high)?;
+        (through > 0 && shortest > 0).then(|| Self::scattered(through, span, chunks.len(), Form::Vector(entries)))
     }
 }
 

@@ -9,7 +9,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 
 use super::cursor::{Cursor, Places, Run};
-use super::{Entry, Layout};
+use super::{Entry, Form, Layout};
 
 /// Layouts that are cut differently, into chunks shorter than this, are packed and unpacked through a buffer. Two passes
 /// of a tight loop are faster than one that stops at every cut.
@@ -37,10 +37,8 @@ impl<'a> Walk<'a> {
 ///
 /// The span of the first can be read at `source`, and that of the second written at `destination`.
 pub(super) unsafe fn transfer(source: *mut u8, from: &Layout, destination: *mut u8, to: &Layout) {
-    let chunk = |layout: &Layout| layout.form().and_then(|form| form.chunk());
-    let is_alike = from.form().is_none() || to.form().is_none() || (chunk(from).is_some() && chunk(from) == chunk(to));
     let (mut reading, mut writing) = (Walk::new(source, from, 0), Walk::new(destination, to, 0));
-    if is_alike || from.mean_chunk().max(to.mean_chunk()) >= BOUNCE_BELOW {
+    if are_alike(from, to) || from.mean_chunk().max(to.mean_chunk()) >= BOUNCE_BELOW {
         // SAFETY: the caller's promise.
         return unsafe { copy(&mut reading, &mut writing, from.len()) };
     }
@@ -52,6 +50,17 @@ pub(super) unsafe fn transfer(source: *mut u8, from: &Layout, destination: *mut 
             copy(&mut reading, &mut Walk::new(buffer, &whole, 0), len);
             copy(&mut Walk::new(buffer, &whole, 0), &mut writing, len);
         }
+    }
+}
+
+/// Whether one has no cuts, or both seem to have the same. Being wrong costs only time.
+fn are_alike(a: &Layout, b: &Layout) -> bool {
+    match (a.form(), b.form()) {
+        (Some(Form::Vector(a)), Some(Form::Vector(b))) => {
+            a.len() == b.len() && a.iter().zip(b).step_by(a.len().div_ceil(4)).all(|(a, b)| a.through == b.through)
+        }
+        (Some(a), Some(b)) => a.chunk() == b.chunk(),
+        _ => true,
     }
 }
 
@@ -68,6 +77,8 @@ pub(super) unsafe fn copy(from: &mut Walk<'_>, to: &mut Walk<'_>, mut len: usize
             if let Some((chunk, count, origins, targets)) = equal_chunks(from, to, len) {
                 copy_equal(source, origins, destination, targets, chunk, count);
                 chunk * count
+            } else if let Some((count, len)) = copy_paired(source, from, destination, to, len) {
+                (from.pass(count), to.pass(count), len).2
             } else if let Some((entries, before, room)) = fitting_entries(from, to, len) {
                 let packed = destination.add(to.take(0));
                 let (count, len) =
@@ -104,6 +115,28 @@ fn equal_chunks<'a, 'b>(
     Some((chunk, count, from.take_equal(origins, chunk, count), to.take_equal(targets, chunk, count)))
 }
 
+/// Copies the next entries of two vectors for as long as they are cut alike. Returns their number and length, if any are.
+#[inline(always)]
+unsafe fn copy_paired(
+    source: *mut u8,
+    from: &Cursor<'_>,
+    destination: *mut u8,
+    to: &Cursor<'_>,
+    room: usize,
+) -> Option<(usize, usize)> {
+    let ((passed, origins), (before, targets), mut count, mut done) = (from.entries()?, to.entries()?, 0, 0);
+    for (origin, target) in origins.iter().zip(targets) {
+        let through = origin.through - passed;
+        if through != target.through - before || through > room {
+            break;
+        }
+        // SAFETY: the caller's promise.
+        unsafe { bytes(source.add(origin.offset), destination.add(target.offset), through - done) };
+        (count, done) = (count + 1, through);
+    }
+    (count > 0).then_some((count, done))
+}
+
 /// The entries of a vector, the bytes before them, and how many bytes the other side has with no gap; if the first fits.
 #[inline(always)]
 fn fitting_entries<'a>(vector: &Cursor<'a>, other: &mut Cursor<'_>, len: usize) -> Option<(&'a [Entry], usize, usize)> {
@@ -128,7 +161,7 @@ macro_rules! by_length {
     ($len:expr, $copy:ident => $body:expr; $($exact:literal)*) => {
         match $len {
             $($exact => by_length!(exactly::<$exact>, $copy => $body),)*
-            0..2 => by_length!(exactly::<1>, $copy => $body),
+            1 => by_length!(exactly::<1>, $copy => $body),
             2..4 => by_length!(ends::<2>, $copy => $body),
             4..8 => by_length!(ends::<4>, $copy => $body),
             8..=16 => by_length!(ends::<8>, $copy => $body),
@@ -144,7 +177,7 @@ macro_rules! by_length {
     }};
 }
 
-/// Copies `len` bytes, which is not zero. The two ranges may overlap.
+/// Copies `len` bytes. The two ranges may overlap.
 #[inline(always)]
 #[allow(clippy::match_overlapping_arm, reason = "exact lengths come before their ranges")]
 pub(super) unsafe fn bytes(from: *const u8, to: *mut u8, len: usize) {

@@ -81,7 +81,7 @@ impl Stock {
 pub(super) fn allocate(len: usize) -> Result<Block> {
     if len > MAX_CHUNK && len as u64 > sys::total_memory() {
         let (limit, name) = (sys::total_memory() as usize, "this host's memory and swap");
-        return Err(Error::TooLarge { len, limit, name, cure: "send it in parts" });
+        return Err(Error::TooLarge { len, limit, name, cure: "use several shorter buffers" });
     }
     let block_size = len.max(MIN_BLOCK).next_power_of_two();
     let pool = &mut *sys::lock(POOL.get());

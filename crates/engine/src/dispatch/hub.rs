@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::BytesMut;
-use nearwire_core::provider::{Access, Work, copy};
+use nearwire_core::provider::copy;
 use nearwire_core::sys::Origin;
 use nearwire_core::{Address, Atomic, Buffer, Class, Config, Counter, Done, Error, Layout, Local, Offer, Operations};
 use nearwire_core::{Payload, PayloadMut, Peer, PeerInfo, Place, Region, Rejected, Remote, RemoteKey, Result, Rights};
@@ -233,7 +233,7 @@ impl<L: Link> Operations for Hub<L> {
         self.start_revoke(region, token)
     }
 
-    #[inline]
+    #[inline(always)]
     fn put<'a>(
         &mut self,
         peer: Peer,
@@ -241,10 +241,7 @@ impl<L: Link> Operations for Hub<L> {
         to: Remote,
         token: Option<Token>,
     ) -> Result<(), Rejected<Local<'a, Payload>>> {
-        self.access(peer, Access { remote: to, work: Work::Put(from) }, token).map_err(|rejected| match rejected {
-            Rejected { error, value: Work::Put(value) } => Rejected { error, value },
-            _ => unreachable!("it was a put"),
-        })
+        self.start_put(peer, from, to, token)
     }
 
     fn put_and_notify<'a>(
@@ -261,7 +258,7 @@ impl<L: Link> Operations for Hub<L> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn get<'a>(
         &mut self,
         peer: Peer,
@@ -269,13 +266,10 @@ impl<L: Link> Operations for Hub<L> {
         into: Local<'a, PayloadMut>,
         token: Option<Token>,
     ) -> Result<(), Rejected<Local<'a, PayloadMut>>> {
-        self.access(peer, Access { remote: from, work: Work::Get(into) }, token).map_err(|rejected| match rejected {
-            Rejected { error, value: Work::Get(value) } => Rejected { error, value },
-            _ => unreachable!("it was a get"),
-        })
+        self.start_get(peer, from, into, token)
     }
 
-    #[inline]
+    #[inline(always)]
     fn atomic(
         &mut self,
         peer: Peer,
@@ -284,8 +278,7 @@ impl<L: Link> Operations for Hub<L> {
         atomic: Atomic,
         token: Option<Token>,
     ) -> Result<()> {
-        let remote = key.at(Layout::contiguous(offset, size_of::<u64>())?);
-        Ok(self.access(peer, Access { remote, work: Work::Atomic(atomic) }, token)?)
+        self.start_atomic(peer, key.at(Layout::contiguous(offset, size_of::<u64>())?), atomic, token)
     }
 
     fn set_class(&mut self, class: Class) {

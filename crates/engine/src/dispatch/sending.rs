@@ -1,10 +1,11 @@
 //! Messages, offers and flushes, and their completions.
 
 use nearwire_core::stats::Path;
-use nearwire_core::{Counter, Done, Error, MAX_SEND, Operations, Payload, Peer, Rejected, Result, Token};
+use nearwire_core::sys::Origin;
+use nearwire_core::{Class, Counter, Done, Error, MAX_SEND, Operations, Payload, Peer, Rejected, Result, Token};
 use zerocopy::IntoBytes;
 
-use super::connection::{Connection, EarlyOffer, Phase};
+use super::connection::{Connection, Connections, EarlyOffer, Phase};
 use super::hub::{Hub, Notice};
 use crate::link::{Link, Space, Ticket, TransferId};
 use crate::protocol::Violation;
@@ -58,8 +59,19 @@ impl<L: Link> Hub<L> {
     /// The connection, if it accepts a message now.
     #[inline]
     pub(super) fn admit_send(&mut self, to: Peer) -> Result<&mut Connection> {
-        self.origin.check()?;
-        let Some(connection) = self.connections.get_mut(to) else { return Err(Error::Closed(to)) };
+        Self::admit(&mut self.connections, self.origin, self.class, to)
+    }
+
+    /// The same, with no borrow of the rest of the hub.
+    #[inline(always)]
+    pub(super) fn admit(
+        connections: &mut Connections,
+        origin: Origin,
+        class: Class,
+        to: Peer,
+    ) -> Result<&mut Connection> {
+        origin.check()?;
+        let Some(connection) = connections.get_mut(to) else { return Err(Error::Closed(to)) };
         if !connection.may_send() {
             return Err(connection.error());
         }
@@ -67,7 +79,7 @@ impl<L: Link> Hub<L> {
             return Ok(connection);
         }
         if connection.credits.refuse() {
-            connection.limits.counters.add_for(self.class, Counter::WindowStalls, 1);
+            connection.limits.counters.add_for(class, Counter::WindowStalls, 1);
         }
         Err(Error::NoRoom(to))
     }

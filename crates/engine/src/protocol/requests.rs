@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use nearwire_core::provider::{Access, Work};
+use nearwire_core::provider::{Access, Operation, Work};
 use nearwire_core::{Class, Token};
 
 use super::Violation;
@@ -16,7 +16,7 @@ const UNASKED: Violation = Violation("it answered a request that was not made");
 #[derive(Debug)]
 pub struct Job {
     /// What is to be done.
-    pub access: Access<'static>,
+    pub operation: Operation,
     pub(crate) token: Option<Token>,
     pub(crate) class: Class,
     pub(crate) epoch: Epoch,
@@ -55,7 +55,7 @@ impl Requests {
     /// Whether [`write_next`](Self::write_next) has something to write.
     #[inline]
     pub(crate) fn is_due(&self) -> bool {
-        let is_free = |request: &Request| matches!(request.job.access.work, Work::Put(_));
+        let is_free = |request: &Request| matches!(request.job.operation, Operation::Put(..));
         self.unwritten > 0 && (self.spent < BUDGET || is_free(&self.open[self.open.len() - self.unwritten]))
     }
 
@@ -76,12 +76,12 @@ impl Requests {
     #[inline]
     pub(crate) fn write_next(&mut self, stream: &mut impl Stream, sizes: Sizes, description: &mut Vec<u8>) {
         let at = self.open.len() - self.unwritten;
-        let Request { job: Job { access, .. }, written, .. } = &mut self.open[at];
-        let (region, remote, skip) = (access.remote.key.region(), &access.remote.layout, *written);
-        match access.work {
-            Work::Put(_) => {
+        let Request { job, written, .. } = &mut self.open[at];
+        let (Access { key, remote, work }, skip) = (job.operation.access(), *written);
+        let region = key.region();
+        match work {
+            Work::Put(local) => {
                 let len = remote.describe(skip, sizes.data, sizes.description, description);
-                let local = access.work.local().expect("it has been checked");
                 stream.put(region, description, skip + len == remote.len(), len, |data| local.pack(skip, data));
                 *written += len;
             }
@@ -117,13 +117,13 @@ impl Requests {
 
     /// The oldest put is in place.
     pub(crate) fn on_stored(&mut self) -> Result<Job, Violation> {
-        self.pop(|work| matches!(work, Work::Put(_)))
+        self.pop(|operation| matches!(operation, Operation::Put(..)))
     }
 
     /// The oldest atomic has been answered.
     pub(crate) fn on_atomic(&mut self) -> Result<Job, Violation> {
         self.refund(ATOMIC_COST);
-        self.pop(|work| matches!(work, Work::Atomic(_)))
+        self.pop(|operation| matches!(operation, Operation::Atomic(..)))
     }
 
     pub(crate) fn refund(&mut self, cost: usize) {
@@ -133,21 +133,20 @@ impl Requests {
     /// Puts the next bytes of the oldest get in place. Returns it, if they were its last.
     #[inline]
     pub(crate) fn on_data(&mut self, data: &[u8]) -> Result<Option<Job>, Violation> {
-        let is_get = |work: &Work<'_>| matches!(work, Work::Get(_));
-        let is_asked = |it: &&mut Request| is_get(&it.job.access.work) && data.len() <= it.written - self.received;
-        let access = &mut self.open.front_mut().filter(is_asked).ok_or(UNASKED)?.job.access;
-        access.work.local().expect("it has been checked").unpack(self.received, data);
+        let request = self.open.front_mut().filter(|it| data.len() <= it.written - self.received).ok_or(UNASKED)?;
+        let Work::Get(local) = request.job.operation.access().work else { return Err(UNASKED) };
+        local.unpack(self.received, data);
         self.received += data.len();
-        if self.received < access.len() {
+        if self.received < local.layout().len() {
             return Ok(None);
         }
         self.received = 0;
-        self.pop(is_get).map(Some)
+        self.pop(|_| true).map(Some)
     }
 
     #[inline]
-    fn pop(&mut self, is_expected: impl Fn(&Work<'_>) -> bool) -> Result<Job, Violation> {
-        let is_answerable = self.open.len() > self.unwritten && is_expected(&self.open[0].job.access.work);
+    fn pop(&mut self, is_expected: impl Fn(&Operation) -> bool) -> Result<Job, Violation> {
+        let is_answerable = self.open.len() > self.unwritten && is_expected(&self.open[0].job.operation);
         is_answerable.then(|| self.open.pop_front()).flatten().map(|request| request.job).ok_or(UNASKED)
     }
 

@@ -10,9 +10,8 @@ use nearwire_core::Layout;
 use nearwire_core::provider::Selection;
 use nearwire_core::sys::check;
 
-/// One call takes at most 1,024 spans on each side, and moves a little under 2 GiB.
-const SPANS: usize = 128;
-const LONGEST_SPAN: usize = 8 << 20;
+/// The most chunks that a read has on each side. The kernel pins each apart.
+pub(super) const MAX_CHUNKS: usize = 64;
 
 /// A peer's address space.
 #[derive(Clone, Copy, Debug)]
@@ -37,41 +36,30 @@ impl AddressSpace {
         Self { pid, pledge_address }
     }
 
-    /// Fills `into` from the bytes of `from`, which starts at `address`. Returns how many calls that took.
+    /// Fills `into` from the bytes of `from`, which starts at `address`. Neither exceeds [`MAX_CHUNKS`] or 1 GiB.
     ///
-    /// `pledge` is this side's view of the word at the peer's `pledge_address`. Each call reads that word too, which shows
+    /// `pledge` is this side's view of the word at the peer's `pledge_address`. The one call reads that word too, which shows
     /// that the PID is still the peer's. If the word is unchanged afterwards, the peer had not taken the memory back either.
-    pub(crate) fn read(
-        self,
-        address: usize,
-        from: &Layout,
-        into: Selection<'_>,
-        pledge: &AtomicU64,
-    ) -> io::Result<u64> {
+    pub(crate) fn read(self, address: usize, from: &Layout, into: Selection<'_>, pledge: &AtomicU64) -> io::Result<()> {
         assert!(into.area().is_writable());
-        let start = into.area().raw().cast::<u8>().as_ptr();
-        let span = |start: *mut u8, len| libc::iovec { iov_base: start.cast(), iov_len: len };
-        let far = |address, len| span(std::ptr::without_provenance_mut(address), len);
-        let (mut pieces, mut calls) = (from.pieces(into.layout(), 0, LONGEST_SPAN).peekable(), 0);
-        while pieces.peek().is_some() {
-            let (mut theirs, mut count, mut total) = (0u64, 1, 8);
-            let (mut local, mut remote) =
-                ([span((&raw mut theirs).cast(), 8); SPANS], [far(self.pledge_address, 8); SPANS]);
-            for (offset, own, len) in pieces.by_ref().take(SPANS - 1) {
-                (local[count], remote[count]) =
-                    (span(start.wrapping_add(own), len), far(address.wrapping_add(offset), len));
-                (count, total) = (count + 1, total + len);
-            }
-            // SAFETY: the kernel writes only the local spans, which are live and writable, and checks the remote ones.
-            let read =
-                unsafe { libc::process_vm_readv(self.pid, local.as_ptr(), count as _, remote.as_ptr(), count as _, 0) };
-            let read = check(read)?;
-            fence(Ordering::SeqCst);
-            if read as usize != total || theirs == 0 || theirs != pledge.load(Ordering::Relaxed) {
-                return Err(io::Error::other("the memory is not, or no longer, the peer's to offer"));
-            }
-            calls += 1;
+        let mut theirs = 0u64;
+        let spans = |word: usize, start: usize, layout: &Layout| {
+            let span =
+                |start, len| libc::iovec { iov_base: std::ptr::with_exposed_provenance_mut(start), iov_len: len };
+            let mut spans = [span(word, 8); 1 + MAX_CHUNKS];
+            let chunks = layout.chunks(0).map(|chunk| span(start.wrapping_add(chunk.start), chunk.len()));
+            (1 + spans[1..].iter_mut().zip(chunks).map(|(span, chunk)| *span = chunk).count(), spans)
+        };
+        let (near, local) = spans((&raw mut theirs).expose_provenance(), into.area().address(), into.layout());
+        let (far, remote) = spans(self.pledge_address, address, from);
+        // SAFETY: the kernel writes only the local spans, which are live and writable, and checks the remote ones.
+        let read = check(unsafe {
+            libc::process_vm_readv(self.pid, local.as_ptr(), near as _, remote.as_ptr(), far as _, 0)
+        })?;
+        fence(Ordering::SeqCst);
+        if read as usize != 8 + from.len() || theirs == 0 || theirs != pledge.load(Ordering::Relaxed) {
+            return Err(io::Error::other("the memory is not, or no longer, the peer's to offer"));
         }
-        Ok(calls)
+        Ok(())
     }
 }

@@ -17,8 +17,9 @@ use crate::Xpmem;
 use crate::shared::memory::Placed;
 use crate::shared::ring::Ring;
 
-/// The kernel pins the pages of each chunk apart, so a get of shorter ones is faster through the ring.
-const CROSS_FROM: usize = 64 << 10;
+/// A get by cross-memory attach is slower than one through the ring, so it pays only while it takes less time than waking
+/// the target would.
+const CROSS_BYTES: usize = 256 << 10;
 
 /// An endpoint's use of XPMEM.
 #[derive(Clone, Copy)]
@@ -99,12 +100,14 @@ impl Foreign {
 
     /// Does an operation on the peer's region at `address`, if that is possible and pays.
     #[inline(never)]
-    pub(crate) fn reach(&mut self, address: usize, access: &mut Access<'_>) -> Option<u64> {
-        self.attached(address, access.remote.key.len(), access.len(), |region| access.carry_out(region)).or_else(|| {
-            let (Work::Get(_), remote) = (&access.work, &access.remote.layout) else { return None };
-            let into =
-                access.work.local().filter(|into| into.layout().mean_chunk().min(remote.mean_chunk()) >= CROSS_FROM)?;
-            self.read_across(address, remote, into).then_some(0)
+    pub(crate) fn reach(&mut self, address: usize, access: Access<'_>, is_asleep: bool) -> Option<u64> {
+        let Access { key, remote, work } = access;
+        let is_brief = |layout: &Layout| layout.len() <= CROSS_BYTES && layout.chunk_count() <= cross::MAX_CHUNKS;
+        self.attached(address, key.len(), remote.len(), |region| access.carry_out(region)).or_else(|| match work {
+            Work::Get(into) if is_asleep && is_brief(remote) && is_brief(into.layout()) => {
+                self.read_across(address, remote, into).then_some(0)
+            }
+            _ => None,
         })
     }
 
@@ -129,8 +132,8 @@ impl Foreign {
     fn read_across(&mut self, address: usize, from: &Layout, into: Selection<'_>) -> bool {
         match self.space.map(|space| space.read(address, from, into, &self.ring.flags().pledge)) {
             None => {}
-            Some(Ok(calls)) => {
-                self.counters.add(Counter::SystemCalls, calls);
+            Some(Ok(())) => {
+                self.counters.add(Counter::SystemCalls, 1);
                 self.counters.add(Counter::CrossMemoryBytes, from.len() as u64);
             }
             Some(Err(error)) => {

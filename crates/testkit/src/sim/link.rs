@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use nearwire_core::provider::{Access, Registered, Work};
+use nearwire_core::provider::{Access, Operation, Registered, Work};
 use nearwire_core::stats::{Counters, Path};
 use nearwire_core::sys::lock;
 use nearwire_core::{Error, Payload, PayloadMut, Peer, Result};
@@ -42,8 +42,8 @@ impl Medium {
         !self.modes.delayed || self.rng.u8(..3) == 0
     }
 
-    fn carry_out(&self, pipe: usize, access: &mut Access<'_>) -> Option<u64> {
-        access.carry_out(self.pipes[pipe].granted.get(&access.remote.key.region().0)?.area())
+    fn carry_out(&self, pipe: usize, access: Access<'_>) -> Option<u64> {
+        access.carry_out(self.pipes[pipe].granted.get(&access.key.region().0)?.area())
     }
 }
 
@@ -184,7 +184,7 @@ impl Link for SimLink {
         }
     }
 
-    fn attempt(&mut self, peer: Peer, _: &Pass, access: &mut Access<'_>) -> Attempt {
+    fn attempt(&mut self, peer: Peer, _: &Pass, access: Access<'_>) -> Attempt {
         let pipe = self.lane(peer).inbound.expect("it is established");
         let medium = &mut *lock(&self.network.0);
         match access.work {
@@ -197,8 +197,8 @@ impl Link for SimLink {
     /// A put is carried out at once, so that it comes before all that is written later.
     fn start(&mut self, peer: Peer, _: &Pass, mut job: Job) {
         let pipe = self.lane(peer).inbound.expect("it is established");
-        let is_put = matches!(job.access.work, Work::Put(_));
-        let outcome = is_put.then(|| lock(&self.network.0).carry_out(pipe, &mut job.access)).flatten();
+        let is_put = matches!(job.operation, Operation::Put(..));
+        let outcome = is_put.then(|| lock(&self.network.0).carry_out(pipe, job.operation.access())).flatten();
         self.lane(peer).jobs.push((job, outcome));
     }
 
@@ -255,7 +255,7 @@ impl Lane {
     fn advance_job(&mut self, peer: Peer, inbound: usize, medium: &mut Medium) -> Option<Event> {
         let at = medium.rng.choice(0..self.jobs.len()).filter(|_| medium.is_time())?;
         let (job, outcome) = &mut self.jobs[at];
-        Some(match outcome.or_else(|| medium.carry_out(inbound, &mut job.access)) {
+        Some(match outcome.or_else(|| medium.carry_out(inbound, job.operation.access())) {
             None => Event::Failed(peer, Error::other("the region is not there")),
             outcome => Event::Accessed { peer, job: self.jobs.swap_remove(at).0, outcome },
         })

@@ -259,7 +259,7 @@ impl Link for VerbsLink {
         self.nics.iter_mut().flatten().for_each(|nic| nic.pinning.unpin_region(region.id()));
     }
 
-    fn attempt(&mut self, peer: Peer, pass: &Pass, access: &mut Access<'_>) -> Attempt {
+    fn attempt(&mut self, peer: Peer, pass: &Pass, access: Access<'_>) -> Attempt {
         let pack_below = self.pack_below;
         let suits = self
             .lane(peer.index())
