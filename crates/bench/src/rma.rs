@@ -37,7 +37,7 @@ impl Default for Options {
 impl Options {
     /// Refuses options that contradict each other.
     pub fn validate(&self) -> Result<()> {
-        self.sizes.validate("size")
+        self.sizes.validate("size", "bytes")
     }
 
     fn trial(&self, operation: Operation, pace: Pace, bytes: usize) -> Trial {

@@ -14,13 +14,15 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    /// Refuses a sweep that has no size, or no end. `what` says what the sizes are of.
-    pub(crate) fn validate(self, what: &str) -> Result<()> {
+    /// Refuses a sweep that has no size, or no end. `what` says what the sizes are of, and `option` how they are set.
+    pub(crate) fn validate(self, what: &str, option: &str) -> Result<()> {
         let Self { least, greatest, factor } = self;
         let refusal = if least == 0 {
             format!("the least {what} must be 1 byte or more")
         } else if least > greatest {
-            format!("the least {what}, {least} bytes, exceeds the greatest, {greatest}")
+            format!(
+                "the least {what}, {least} bytes, exceeds the greatest, {greatest}: see --min-{option} and --max-{option}"
+            )
         } else if factor < 2 {
             format!("the {what} must grow by a factor of 2 or more, not {factor}")
         } else {

@@ -95,7 +95,7 @@ struct Common {
     #[arg(long, value_parser = value_parser!(u64).range(1..=MOST_MILLISECONDS))]
     milliseconds: Option<u64>,
     /// Time just this many operations in each cell instead
-    #[arg(long, conflicts_with = "milliseconds", value_parser = value_parser!(u64).range(1..))]
+    #[arg(long, conflicts_with = "milliseconds", value_parser = value_parser!(u64).range(1..=1_000_000_000_000))]
     iterations: Option<u64>,
 }
 

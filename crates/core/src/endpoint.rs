@@ -136,12 +136,13 @@ pub trait Operations {
     /// A peer that has the key without this is granted the region when its first operation arrives here.
     fn grant(&mut self, region: &Region, peer: Peer) -> Result<RemoteKey>;
 
-    /// Shuts every peer out of the region. [`on_revoke`](Handler::on_revoke) gives the memory back once nothing can touch it,
-    /// for which no peer need make progress. A peer that uses the key from now on loses its connection.
+    /// Shuts every peer out of the region. [`on_revoke`](Handler::on_revoke) gives the memory back once nothing can touch it.
+    /// That waits for this endpoint's own operations on it, but for no peer's: one that goes on with the key loses its connection.
     fn revoke(&mut self, region: Region, token: Token) -> Result<(), Rejected<Region>>;
 
     /// Writes to a peer's region. With a token, [`on_put`](Handler::on_put) follows once the bytes are there. With or without,
-    /// a [`flush`](Self::flush) waits for it, and the peer sees later messages only after the bytes.
+    /// a [`flush`](Self::flush) waits for it, and the peer sees later messages only after the bytes. A source in a region
+    /// may be read until then, so leave it alone.
     ///
     /// It is rejected, with no byte moved, if the layouts differ in length or are out of range, the destination overlaps
     /// itself, the key lacks the right, or there is [no room](Self::has_room). Once accepted, it fails only if the connection
@@ -166,7 +167,7 @@ pub trait Operations {
     ) -> Result<(), Rejected<Local<'a, Payload>>>;
 
     /// Reads from a peer's region. With a token, [`on_get`](Handler::on_get) follows. Otherwise it is like [`put`](Self::put),
-    /// but is in no order with anything until it completes.
+    /// but is in no order with anything until it completes. A get into a buffer needs a token, to give that back.
     fn get<'a>(
         &mut self,
         peer: Peer,

@@ -43,7 +43,7 @@ pub trait Handler {
     }
 
     /// A [`revoke`](Operations::revoke) completed. The memory is absent only if it came from the pool, and a connection was
-    /// aborted while its peer was in the middle of copying.
+    /// aborted while its peer was stopped in the middle of a copy. [`Payload::into_mut`] makes it fit to register again.
     fn on_revoke(&mut self, ops: &mut impl Operations, token: Token, memory: Option<Payload>) -> Result<()> {
         Ok(())
     }

@@ -28,6 +28,8 @@ pub struct Payload {
     /// Points into memory that `owner` keeps alive and in place, and that nothing else writes.
     bytes: NonNull<[u8]>,
     owner: Owner,
+    /// Whether it has come out of a [`PayloadMut`], and so can be one again.
+    is_writable: bool,
 }
 
 /// Room to receive into. Make one with `into()` from a [`Buffer`] or a `Vec` of any plain type; or with
@@ -57,7 +59,7 @@ impl Payload {
     pub fn from_owner<T: AsRef<[u8]> + Send + 'static>(owner: T) -> Self {
         let (boxed, owner) = RawBox::new(owner);
         // SAFETY: the owner stays where it is, untouched, until the payload ends.
-        Self { bytes: unsafe { owner.as_ref() }.as_ref().into(), owner: Owner::Other(boxed) }
+        Self { bytes: unsafe { owner.as_ref() }.as_ref().into(), owner: Owner::Other(boxed), is_writable: false }
     }
 
     /// Sends from a plain slice.
@@ -67,7 +69,7 @@ impl Payload {
     /// The slice must stay valid and unchanged for as long as the payload exists. An operation holds its payload until
     /// it completes or its endpoint has been dropped, so drain it before returning or unwinding.
     pub unsafe fn borrowed(bytes: &[u8]) -> Self {
-        Self { bytes: bytes.into(), owner: Owner::Borrowed }
+        Self { bytes: bytes.into(), owner: Owner::Borrowed, is_writable: false }
     }
 
     /// Narrows the payload to a range of its bytes. The `into_` methods still give back the whole owner.
@@ -78,6 +80,11 @@ impl Payload {
     pub fn slice(mut self, range: impl RangeBounds<usize>) -> Self {
         self.bytes = within(self.bytes, range);
         self
+    }
+
+    /// The [`PayloadMut`] that this was made from, as the memory of a region that has been revoked was.
+    pub fn into_mut(self) -> Result<PayloadMut, Self> {
+        if self.is_writable { Ok(PayloadMut(self)) } else { Err(self) }
     }
 
     /// The pool buffer that this was made from.
@@ -136,7 +143,8 @@ impl PayloadMut {
     pub fn from_owner<T: AsMut<[u8]> + Send + 'static>(owner: T) -> Self {
         let (boxed, mut owner) = RawBox::new(owner);
         // SAFETY: the owner stays where it is, untouched, until the payload ends.
-        Self(Payload { bytes: unsafe { owner.as_mut() }.as_mut().into(), owner: Owner::Other(boxed) })
+        let bytes = unsafe { owner.as_mut() }.as_mut().into();
+        Self(Payload { bytes, owner: Owner::Other(boxed), is_writable: false })
     }
 
     /// Receives into a plain slice.
@@ -146,7 +154,7 @@ impl PayloadMut {
     /// The slice must stay valid and otherwise unused for as long as the payload exists. An operation holds its payload
     /// until it completes or its endpoint has been dropped, so drain it before returning or unwinding.
     pub unsafe fn borrowed(bytes: &mut [u8]) -> Self {
-        Self(Payload { bytes: bytes.into(), owner: Owner::Borrowed })
+        Self(Payload { bytes: bytes.into(), owner: Owner::Borrowed, is_writable: false })
     }
 
     /// See [`Payload::slice`].
@@ -245,25 +253,25 @@ impl<T: FromBytes + IntoBytes + Immutable + Send + 'static> From<Vec<T>> for Pay
 
 impl From<PayloadMut> for Payload {
     fn from(payload: PayloadMut) -> Self {
-        payload.0
+        Self { is_writable: true, ..payload.0 }
     }
 }
 
 impl From<Buffer> for Payload {
     fn from(buffer: Buffer) -> Self {
-        Self { bytes: buffer.raw(), owner: Owner::Buffer(buffer) }
+        Self { bytes: buffer.raw(), owner: Owner::Buffer(buffer), is_writable: false }
     }
 }
 
 impl From<Frozen> for Payload {
     fn from(frozen: Frozen) -> Self {
-        Self { bytes: (*frozen).into(), owner: Owner::Frozen(frozen) }
+        Self { bytes: (*frozen).into(), owner: Owner::Frozen(frozen), is_writable: false }
     }
 }
 
 impl From<Bytes> for Payload {
     fn from(bytes: Bytes) -> Self {
-        Self { bytes: (*bytes).into(), owner: Owner::Bytes(bytes) }
+        Self { bytes: (*bytes).into(), owner: Owner::Bytes(bytes), is_writable: false }
     }
 }
 
@@ -271,7 +279,7 @@ impl<T: IntoBytes + Immutable + Send + 'static> From<Vec<T>> for Payload {
     fn from(vec: Vec<T>) -> Self {
         let size = size_of_val(vec.as_slice());
         let raw = RawVec::new(vec);
-        Self { bytes: NonNull::slice_from_raw_parts(raw.start, size), owner: Owner::Vec(raw) }
+        Self { bytes: NonNull::slice_from_raw_parts(raw.start, size), owner: Owner::Vec(raw), is_writable: false }
     }
 }
 

@@ -99,7 +99,10 @@ fn every_length_of_chunk_is_copied_whole() {
         let all = [spaced(0), spaced(7), listed, ragged];
         for (from, to) in all.iter().flat_map(|from| all.iter().map(move |to| (from, to))) {
             let (mut found, mut expected) = (vec![0; 4000], vec![0; 4000]);
-            Area::from(&source[..]).select(from).unwrap().copy_to(Area::from(&mut found[..]).select(to).unwrap());
+            Area::from(&source[..])
+                .select(from)
+                .unwrap()
+                .copy_to(Area::from(&mut found[..]).select(to).unwrap(), 0..3 * chunk);
             from.chunks(0).flatten().zip(to.chunks(0).flatten()).for_each(|(from, to)| expected[to] = source[from]);
             assert!(found == expected, "{from:?} to {to:?}");
         }
@@ -110,7 +113,7 @@ fn every_length_of_chunk_is_copied_whole() {
 fn descriptions_add_up_to_their_layout() {
     let mut rng = Rng::with_seed(2);
     for _ in 0..3000 {
-        // Some chunks are too far apart to share a description.
+        // Some lists span more than 32 bits.
         let mut offset = || rng.usize(..1000) + (usize::from(rng.u8(..20) == 0) << 31) * rng.usize(..5);
         let offsets = [(); 40].map(|()| offset());
         let layout = match rng.u8(..3) {

@@ -1,16 +1,25 @@
 //! The regions of this side's that one peer can reach by itself.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use nearwire_core::Peer;
 use nearwire_core::provider::{RegionId, Registered};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use crate::foreign::xpmem::Segment;
 use crate::shared::gate::Gate;
+use crate::shared::memory::Placed;
+use crate::shared::ring::Ring;
+
+/// A peer looks at its door again after copying this many bytes.
+pub(crate) const VISIT: usize = 1 << 20;
+/// So one that stays this long has been stopped, or has died.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Grants {
-    /// How the peer reaches ordinary memory. It is dropped first, which ends that at once.
+    /// How the peer reaches ordinary memory. Dropping it ends that at once.
     segment: Option<Segment>,
     /// By their doors.
     regions: Slab<Arc<Registered>>,
@@ -51,10 +60,39 @@ impl Grants {
         }
     }
 
-    /// Shuts every door. A region that the peer is copying is given up, unless the peer `has_gone`.
-    pub(crate) fn abandon(mut self, gate: &Gate, has_gone: bool) {
+    /// Shuts every door, at the end of the connection.
+    pub(crate) fn shut_all(&mut self, gate: &Gate) {
         gate.shut(self.regions.iter().map(|(door, _)| door));
-        drop(self.segment.take());
-        gate.visited().filter(|_| !has_gone).and_then(|door| self.regions.get(door)).inspect(|region| region.forfeit());
+        self.segment = None;
+        self.closing = self.regions.iter().map(|(door, _)| door).collect();
+        self.release(gate);
+    }
+}
+
+/// The grants of a past connection, whose peer is in the middle of a copy.
+pub(crate) struct Straggler {
+    pub(crate) peer: Peer,
+    grants: Grants,
+    ring: Placed<Ring>,
+    until: Instant,
+}
+
+impl Straggler {
+    pub(crate) fn new(peer: Peer, grants: Grants, ring: Placed<Ring>) -> Self {
+        Self { peer, grants, ring, until: Instant::now() + PATIENCE }
+    }
+
+    /// Whether the copy has ended, or there is no use in waiting for that any longer.
+    pub(crate) fn is_over(&mut self) -> bool {
+        self.grants.release(&self.ring.gate);
+        !self.grants.is_waiting() || self.until <= Instant::now()
+    }
+}
+
+/// A region that the peer may still write is given up.
+impl Drop for Straggler {
+    fn drop(&mut self) {
+        self.grants.release(&self.ring.gate);
+        self.grants.regions.iter().for_each(|(_, region)| region.forfeit());
     }
 }

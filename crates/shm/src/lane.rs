@@ -1,6 +1,7 @@
 //! One connection: how its two sides find each other's memory, and what they do with each other's notes.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
@@ -17,7 +18,7 @@ use crate::bulk::{Exports, Imports, Whereabouts};
 use crate::chunks::{self, Chunks};
 use crate::foreign::cross::{self, AddressSpace};
 use crate::foreign::{Foreign, Sharing, xpmem};
-use crate::grants::Grants;
+use crate::grants::{Grants, Straggler, VISIT};
 use crate::note::Note;
 use crate::roster::ROSTERS;
 use crate::shared::memory::Placed;
@@ -147,15 +148,34 @@ impl Lane {
 
     /// Does an operation on a region of the peer's, if that is mapped here or can be reached otherwise, and is not revoked.
     #[inline(always)]
-    pub(crate) fn reach(&mut self, &Pass([address, chunk, offset, door]): &Pass, access: Access<'_>) -> Option<u64> {
+    pub(crate) fn reach(&mut self, pass: &Pass, access: Access<'_>) -> Option<u64> {
+        match access.remote.len() {
+            len @ ..=VISIT => self.visit(pass, access, 0..len),
+            _ => self.reach_in_parts(pass, access),
+        }
+    }
+
+    #[inline(never)]
+    fn reach_in_parts(&mut self, pass: &Pass, access: Access<'_>) -> Option<u64> {
+        let len = access.remote.len();
+        (0..len).step_by(VISIT).try_fold(0, |_, start| self.visit(pass, access, start..len.min(start + VISIT)))
+    }
+
+    #[inline(always)]
+    fn visit(
+        &mut self,
+        &Pass([address, chunk, offset, door]): &Pass,
+        access: Access<'_>,
+        bytes: Range<usize>,
+    ) -> Option<u64> {
         let (Whereabouts { address, spot }, key) = (Ticket([address, chunk, offset]).into(), access.key);
         self.wire.reader.ring().gate.visit(
             door as usize,
             key.region().0,
             #[inline(always)]
             || match self.chunks.area(spot, key.len()) {
-                Some(region) => access.carry_out(region),
-                None => self.foreign.reach(address, access, self.wire.peer_is_asleep()),
+                Some(region) => access.carry_out(region, bytes),
+                None => self.foreign.reach(address, access, bytes, self.wire.peer_is_asleep()),
             },
         )
     }
@@ -166,15 +186,17 @@ impl Lane {
         }
     }
 
-    /// Ends every transfer.
-    pub(crate) fn abandon(mut self, events: &mut VecDeque<Event>) {
+    /// Ends every transfer. Returns what is left, if the peer may still be copying a region.
+    pub(crate) fn abandon(mut self, events: &mut VecDeque<Event>) -> Option<Straggler> {
         self.wire.flush();
         // Before any buffer can change, a peer that is reading it across is bound to see that its copy is void.
         self.wire.writer.ring().flags().pledge.store(0, Ordering::Relaxed);
         fence(Ordering::SeqCst);
-        self.grants.abandon(&self.wire.writer.ring().gate, self.hung_up);
+        self.grants.shut_all(&self.wire.writer.ring().gate);
         let peer = self.peer;
         events.extend(self.exports.abandon().map(|(id, payload)| Event::Returned { peer, id, payload }));
         events.extend(self.imports.abandon());
+        let is_copying = self.grants.is_waiting() && !self.hung_up;
+        is_copying.then(|| Straggler::new(peer, self.grants, self.wire.writer.ring().clone()))
     }
 }

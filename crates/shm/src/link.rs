@@ -22,6 +22,7 @@ use crate::Settings;
 use crate::bulk::Whereabouts;
 use crate::chunks::View;
 use crate::foreign::Sharing;
+use crate::grants::Straggler;
 use crate::lane::Half;
 use crate::roster::{Lanes, Roster};
 use crate::shared::doorbell::{BUTTONS, Doorbell};
@@ -37,7 +38,7 @@ const LEND_FROM: usize = 8 << 10;
 const PATIENCE: u32 = 4096;
 /// Bounds the work of one `receive`, when a relay keeps the ring full.
 const NOTES_PER_RECEIVE: usize = 32;
-/// Nothing signals that a peer has finished a copy, so a revocation that waits for one looks this often.
+/// Nothing signals that a peer has finished a copy, so whatever waits for one looks this often.
 const VISIT_POLL: Duration = Duration::from_micros(200);
 
 const COUNTERS: &[Counter] = {
@@ -49,6 +50,7 @@ const COUNTERS: &[Counter] = {
 pub struct ShmLink {
     lanes: Lanes,
     halves: FxHashMap<Peer, Half>,
+    stragglers: Vec<Straggler>,
     /// The position on the polled roster that is next.
     turn: usize,
     /// The lane whose record is in the inbox.
@@ -95,6 +97,7 @@ impl ShmLink {
         Ok(Self {
             lanes: Lanes::default(),
             halves: FxHashMap::default(),
+            stragglers: Vec::new(),
             turn: 0,
             lent: None,
             events: VecDeque::new(),
@@ -176,6 +179,12 @@ impl ShmLink {
         for index in 0..self.lanes.end() {
             self.lanes.enrol(Roster::Working, index).into_iter().for_each(|lane| lane.announce_retirements());
         }
+    }
+
+    #[cold]
+    fn dismiss_stragglers(&mut self) {
+        self.events
+            .extend(self.stragglers.extract_if(.., Straggler::is_over).map(|straggler| Event::Gone(straggler.peer)));
     }
 
     #[inline(never)]
@@ -325,6 +334,9 @@ impl Link for ShmLink {
         if !self.lanes.on(Roster::Working).is_empty() {
             self.work();
         }
+        if !self.stragglers.is_empty() {
+            self.dismiss_stragglers();
+        }
         std::mem::take(&mut self.moved)
     }
 
@@ -340,19 +352,19 @@ impl Link for ShmLink {
     fn disconnect(&mut self, peer: Peer) {
         self.halves.remove(&peer);
         self.lent.take_if(|index| *index == peer.index());
-        self.lanes.remove(peer.index()).into_iter().for_each(|lane| lane.abandon(&mut self.events));
-        self.events.push_back(Event::Gone(peer));
+        match self.lanes.remove(peer.index()).and_then(|lane| lane.abandon(&mut self.events)) {
+            Some(straggler) => self.stragglers.push(straggler),
+            None => self.events.push_back(Event::Gone(peer)),
+        }
     }
 
     fn arm(&mut self) -> Sleep {
         // Work that is not blocked shows itself here, and so does each write that the ring refuses.
         let mut busy = self.poll() || !self.events.is_empty() || self.lent.is_some();
-        let mut sleep = Sleep::Indefinitely;
+        let mut awaits_visitor = !self.stragglers.is_empty();
         self.lanes.retain(Roster::Working, |lane| {
             busy |= !lane.imports.is_blocked(&lane.foreign) || !lane.wire.park_writer();
-            if lane.grants.is_waiting() {
-                sleep = Sleep::Until(Instant::now() + VISIT_POLL);
-            }
+            awaits_visitor |= lane.grants.is_waiting();
             true
         });
         self.lanes.retain(Roster::Stalled, |lane| {
@@ -364,6 +376,7 @@ impl Link for ShmLink {
         }
         self.lanes.retain(Roster::Polled, |lane| lane.hung_up || !lane.wire.reader.park());
         self.asleep = self.lanes.on(Roster::Polled).is_empty();
+        let sleep = if awaits_visitor { Sleep::Until(Instant::now() + VISIT_POLL) } else { Sleep::Indefinitely };
         if self.asleep && self.doorbell.fall_asleep() { sleep } else { Sleep::Busy }
     }
 }
@@ -374,7 +387,7 @@ impl Drop for ShmLink {
         if !self.doorbell_file.is_inherited() {
             (0..self.lanes.end())
                 .filter_map(|index| self.lanes.remove(index))
-                .for_each(|it| it.abandon(&mut self.events));
+                .for_each(|it| drop(it.abandon(&mut self.events)));
         }
     }
 }

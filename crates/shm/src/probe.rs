@@ -14,7 +14,7 @@ use crate::{Settings, Xpmem};
 pub fn probe() -> Vec<Probe> {
     // With a key of its own, so that probing neither needs the user's nor makes one.
     let endpoint = Key::random()
-        .and_then(|key| crate::open(&Config::default().with_key(key)))
+        .and_then(|key| crate::open_with(&Config::default().with_key(key), &Settings::default()))
         .map(|_| "small messages go through a ring for each peer".to_owned());
     let pool = Buffer::new(1)
         .map(|_| "pool buffers are read in place, and their regions need no help from their owner".to_owned());
@@ -28,9 +28,10 @@ pub fn probe() -> Vec<Probe> {
 
 fn xpmem() -> Result<String, String> {
     const INSTEAD: &str = "ordinary memory goes by cross-memory attach or through the ring instead";
-    Library::get().map_err(|error| format!("{error}; {INSTEAD}"))?;
-    match Settings::from_environment().map_err(|error| error.to_string())?.xpmem {
-        Xpmem::Off => Err(format!("it works here, but is off; {INSTEAD}. Set NEARWIRE_SHM_XPMEM=on")),
+    match (Settings::from_environment().map_err(|error| error.to_string())?.xpmem, Library::get()) {
+        (Xpmem::Forced, Err(error)) => Err(format!("{error}; NEARWIRE_SHM_XPMEM forces it, so no endpoint will open")),
+        (_, Err(error)) => Err(format!("{error}; {INSTEAD}")),
+        (Xpmem::Off, _) => Err(format!("it works here, but is off; {INSTEAD}. Set NEARWIRE_SHM_XPMEM=on")),
         _ => Ok("ordinary memory is read and written in place, between processes of one user that both have it on"
             .to_owned()),
     }

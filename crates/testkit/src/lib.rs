@@ -80,6 +80,7 @@ macro_rules! conformance {
             bad_operations_are_rejected_with_no_byte_moved,
             a_wrong_or_revoked_key_fails_its_connection_alone,
             revoked_memory_is_never_written_again,
+            nothing_lands_after_an_abort_has_been_reported,
             a_revoke_waits_for_local_operations,
             a_killed_target_fails_every_operation,
             memory_outlives_its_endpoint,

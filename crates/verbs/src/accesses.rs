@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use nearwire_core::provider::{Access, Operation, Work};
-use nearwire_core::{Layout, Peer};
+use nearwire_core::{Layout, Peer, Result};
 use nearwire_engine::link::{Event, Job, Pass};
 
 use crate::nic::Nic;
@@ -99,17 +99,27 @@ impl Accesses {
         Self { longest: longest_message.min(LONGEST_READ), ..Self::default() }
     }
 
-    /// Whether the devices can do this, and are the faster way.
-    pub(crate) fn suits(&mut self, target: Target, access: Access<'_>, pack_below: usize, nic: &mut Nic) -> bool {
+    /// Whether the devices can do this, and are the faster way. It fails if an atomic has nowhere for its result.
+    pub(crate) fn suits(
+        &mut self,
+        target: Target,
+        access: Access<'_>,
+        pack_below: usize,
+        nic: &mut Nic,
+    ) -> Result<bool> {
         let Access { remote, work, .. } = access;
         let suits = match work {
             Work::Atomic(_) => target.has_atomics && nic.domain.device.has_atomics(),
             _ => remote.chunk_count() <= FEW_CHUNKS || remote.mean_chunk() >= pack_below,
         };
         if suits && self.stage.is_none() {
-            self.stage = Stage::new(nic);
+            match Stage::new(nic) {
+                Ok(stage) => self.stage = Some(stage),
+                Err(error) if work.local().is_none() => return Err(error),
+                Err(_) => return Ok(false),
+            }
         }
-        suits && self.stage.is_some()
+        Ok(suits)
     }
 
     pub(crate) fn start(&mut self, target: Target, mut job: Job, outbox: &mut Outbox, nic: &mut Nic) {

@@ -13,7 +13,7 @@ use nearwire_core::stats::Counters;
 use nearwire_core::{Counter, Error, sys};
 use rustc_hash::FxHashMap;
 
-use crate::sys::{Domain, Purpose, Region, Slot, is_fork_safe, pinned};
+use crate::sys::{Domain, Purpose, Region, Slot, charge, is_fork_safe, pinned};
 
 /// Below this, two copies cost less than registering ordinary memory on both sides and undoing that.
 const REGISTER_FROM: usize = 256 << 10;
@@ -138,7 +138,7 @@ impl Pinning {
     }
 
     fn register(&mut self, address: usize, len: usize, purpose: Purpose) -> Option<Arc<Region>> {
-        let region = self.make_room(len).then(|| Region::new(&self.domain, address, len, purpose))?;
+        let region = self.make_room(charge(address, len)).then(|| Region::new(&self.domain, address, len, purpose))?;
         self.counters.add(Counter::Registrations, 1);
         self.counters.add(Counter::SystemCalls, 2);
         region.inspect_err(|error| tracing::debug!(%error, len, "cannot register a payload")).ok().map(Arc::new)

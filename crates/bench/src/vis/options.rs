@@ -70,11 +70,13 @@ impl Default for Options {
 impl Options {
     /// Refuses options that contradict each other, or leave nothing to measure.
     pub fn validate(&self) -> Result<()> {
-        self.chunks.validate("chunk")?;
-        self.payloads.validate("payload")?;
+        self.chunks.validate("chunk", "chunk")?;
+        self.payloads.validate("payload", "payload")?;
         let (chunk, payload) = (self.chunks.least, self.payloads.greatest);
         let refusal = if chunk > payload {
-            format!("the least chunk, {chunk} bytes, exceeds the greatest payload, {payload}")
+            format!("the least chunk, {chunk} bytes, exceeds the greatest payload, {payload}: raise --max-payload")
+        } else if chunk.max(self.payloads.least) > AREA {
+            format!("no cell fits the area, which has {AREA} bytes: lower --min-chunk or --min-payload")
         } else if !(1..=MOST_DENSITIES).contains(&self.densities) {
             format!("there must be 1 to {MOST_DENSITIES} density steps, not {}", self.densities)
         } else if !(1..=MOST_LEVELS).contains(&self.stride_levels) {

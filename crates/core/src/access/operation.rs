@@ -1,6 +1,7 @@
 //! One-sided operations, and what must hold before any byte moves.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -99,16 +100,31 @@ impl<'a> Access<'a> {
         Self { key: remote.key, remote: &remote.layout, work }
     }
 
-    /// Does it with this processor, given the remote region's bytes. Returns what an atomic found, or else zero; unless the
-    /// bytes are too few, or an atomic's are not aligned.
+    /// Does it with this processor, given the remote region. Of a put or a get it does only these `bytes`. Returns what an
+    /// atomic found, or else zero; unless the region is too short, or an atomic's word is not aligned.
     #[inline(always)]
-    pub fn carry_out(self, region: Area<'_>) -> Option<u64> {
+    pub fn carry_out(self, region: Area<'_>, bytes: Range<usize>) -> Option<u64> {
         match self.work {
-            Work::Put(local) => local.copy_to(region.select(self.remote)?),
-            Work::Get(local) => region.select(self.remote)?.copy_to(local),
+            Work::Put(local) => local.copy_to(region.select(self.remote)?, bytes),
+            Work::Get(local) => region.select(self.remote)?.copy_to(local, bytes),
             Work::Atomic(atomic) => return region.word(self.remote.span().start).map(|word| atomic.apply(word)),
         }
         Some(0)
+    }
+
+    /// Given a region of this endpoint's own: if the two sides may share bytes, reads all before it writes any, and returns true.
+    pub fn carry_out_within(self, region: Area<'_>) -> bool {
+        let (from, to) = match (self.work, region.select(self.remote)) {
+            (Work::Put(local), Some(remote)) => (local, remote),
+            (Work::Get(local), Some(remote)) => (remote, local),
+            _ => return false,
+        };
+        if from.meets(to) {
+            let mut bytes = vec![0; self.remote.len()];
+            from.pack(0, &mut bytes);
+            to.unpack(0, &bytes);
+        }
+        from.meets(to)
     }
 }
 
@@ -151,7 +167,12 @@ fn unequal(local: usize, remote: usize) -> Error {
 
 #[cold]
 pub(super) fn outside(what: &str, layout: &Layout, size: usize) -> Error {
-    refusal(format_args!("bytes {:?} are outside the {what}, which has {size}", layout.span()))
+    match layout.span() {
+        span if span.start > span.end => {
+            refusal(format_args!("the range {span:?} of the {what} ends before it starts"))
+        }
+        span => refusal(format_args!("bytes {span:?} are outside the {what}, which has {size}")),
+    }
 }
 
 /// For implementations of `Endpoint`: an operation that has been checked, and outlasts its call.

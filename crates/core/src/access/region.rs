@@ -5,12 +5,12 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering, compiler_fence, fence};
 
 use super::operation::outside;
 use super::sides::Memory;
 use super::{Local, RegionId, RemoteKey, Rights};
-use crate::layout::Area;
+use crate::layout::{Area, Selection};
 use crate::pool::Location;
 use crate::{Error, Layout, Payload, PayloadMut, Rejected, Result};
 
@@ -88,15 +88,22 @@ impl Region {
 
     /// Copies the bytes at `offset` out.
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
-        let layout = Layout::contiguous(offset, into.len())?;
-        self.0.area().select(&layout).ok_or_else(|| outside("region", &layout, self.len()))?.pack(0, into);
-        Ok(())
+        self.copy(self.0.area(), offset, into.len(), |bytes| bytes.pack(0, into))
     }
 
     /// Copies bytes in at `offset`. The rights of peers do not apply, but the region must not be read-only.
     pub fn write(&self, offset: usize, from: &[u8]) -> Result<()> {
-        let layout = Layout::contiguous(offset, from.len())?;
-        self.0.writable()?.select(&layout).ok_or_else(|| outside("region", &layout, self.len()))?.unpack(0, from);
+        self.copy(self.0.writable()?, offset, from.len(), |bytes| bytes.unpack(0, from))
+    }
+
+    /// Rust has no copy that may race, so this is a plain one between two barriers. They keep the compiler from doing it less
+    /// or more often than it is called, which is all that it could make of a race.
+    fn copy(&self, area: Area<'_>, offset: usize, len: usize, copy: impl FnOnce(Selection<'_>)) -> Result<()> {
+        let layout = Layout::contiguous(offset, len)?;
+        let bytes = area.select(&layout).ok_or_else(|| outside("region", &layout, self.len()))?;
+        compiler_fence(Ordering::SeqCst);
+        copy(bytes);
+        compiler_fence(Ordering::SeqCst);
         Ok(())
     }
 
@@ -105,7 +112,11 @@ impl Region {
     /// To change a word that peers use atomics on, connect to your own address and do as they do: a NIC's atomics and a
     /// processor's are not atomic with each other.
     pub fn load(&self, offset: usize) -> Result<u64> {
-        Ok(self.word(offset)?.load(Ordering::Acquire))
+        if self.0.is_writable {
+            return Ok(self.word(offset)?.load(Ordering::Acquire));
+        }
+        let mut word = [0; 8];
+        self.read(offset, &mut word).map(|()| u64::from_ne_bytes(word))
     }
 
     /// Writes the aligned word at `offset` in one piece.
@@ -126,7 +137,10 @@ impl Region {
 
     /// Gives the memory back, if the endpoint has been dropped and no peer can still write it.
     pub fn into_memory(self) -> Result<Payload, Self> {
-        if Arc::strong_count(&self.0) > 1 || self.0.is_forfeit.load(Ordering::Acquire) {
+        let is_shared = Arc::strong_count(&self.0) > 1;
+        // A link forfeits it before it drops its count.
+        fence(Ordering::Acquire);
+        if is_shared || self.0.is_forfeit.load(Ordering::Relaxed) {
             return Err(self);
         }
         let registered = Arc::clone(&self.0);

@@ -40,7 +40,13 @@ impl<P> Local<'_, P> {
         if let Memory::Owned(buffer) = self.memory { Some(buffer) } else { None }
     }
 
-    /// The same, with no borrow of its region. A [`revoke`](crate::Operations::revoke) waits until it has gone.
+    /// Whether it is part of a region, and not a buffer.
+    #[inline]
+    pub fn is_region(&self) -> bool {
+        self.region().is_some()
+    }
+
+    /// For implementations of `Endpoint`: the same, with a count of its region instead of a borrow.
     #[doc(hidden)]
     #[inline]
     pub fn into_owned(self) -> Local<'static, P> {

@@ -4,6 +4,7 @@
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 
@@ -117,23 +118,33 @@ impl<'a> Selection<'a> {
         Selection::copy(Selection { area: from.into(), layout: &(0..from.len()).into() }, 0, self, skip, from.len());
     }
 
-    /// Copies every byte to `other`, which has as many.
+    /// Copies some of its `bytes`, counted along the layout, to the same of `other`.
     #[inline(always)]
-    pub fn copy_to(self, other: Selection<'_>) {
-        assert!(self.layout.len == other.layout.len && other.area.is_writable);
-        if self.layout.scatter.is_none() && other.layout.scatter.is_none() {
-            let (source, destination) = (self.area.start(), other.area.start());
-            // SAFETY: each layout is its span, which fits its area.
-            return unsafe {
-                kernels::bytes(
-                    source.add(self.layout.span.start),
-                    destination.add(other.layout.span.start),
-                    self.layout.len,
-                )
-            };
+    pub fn copy_to(self, other: Selection<'_>, bytes: Range<usize>) {
+        assert!(bytes.end <= self.layout.len.min(other.layout.len) && other.area.is_writable);
+        if bytes.is_empty() {
+            return;
         }
-        // SAFETY: each layout fits its area, and one that is scattered is not empty.
-        unsafe { kernels::transfer(self.area.start(), self.layout, other.area.start(), other.layout) }
+        let (source, destination, from, to) = (self.area.start(), other.area.start(), self.layout, other.layout);
+        // SAFETY: each layout fits its area, and has the bytes.
+        unsafe {
+            if from.scatter.is_none() && to.scatter.is_none() {
+                kernels::bytes(
+                    source.add(from.span.start + bytes.start),
+                    destination.add(to.span.start + bytes.start),
+                    bytes.len(),
+                );
+            } else {
+                kernels::transfer(source, from, destination, to, bytes);
+            }
+        }
+    }
+
+    /// Whether the spans of the two share any address.
+    pub fn meets(self, other: Selection<'_>) -> bool {
+        let [a, b] =
+            [self, other].map(|it| it.area.address() + it.layout.span.start..it.area.address() + it.layout.span.end);
+        a.start < b.end && b.start < a.end
     }
 
     #[inline]

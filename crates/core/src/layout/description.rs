@@ -1,6 +1,8 @@
 //! Part of a layout on the wire. Each description stands alone, so its reader keeps nothing from one to the next.
 
-use zerocopy::little_endian::{I32, I64, U32, U64};
+use std::ops::Range;
+
+use zerocopy::little_endian::{I64, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::{Entry, Form, Layout, Level};
@@ -19,6 +21,7 @@ struct Single {
 struct Head {
     kind: U64,
     base: U64,
+    /// Zero for a vector.
     chunk: U64,
     skip: U64,
     len: U64,
@@ -26,10 +29,9 @@ struct Head {
 
 /// [`WireLevel`]s follow.
 const STRIDED: u64 = 1;
-/// Distances from the base follow, as `I32`s.
-const INDEXED: u64 = 2;
-/// [`WireChunk`]s follow.
-const VECTOR: u64 = 3;
+/// A list follows, of 32-bit or of 64-bit words: each chunk's distance from the base, and in a vector then its length.
+const NARROW: u64 = 2;
+const WIDE: u64 = 3;
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
@@ -38,11 +40,35 @@ struct WireLevel {
     stride: I64,
 }
 
-#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
-#[repr(C)]
-struct WireChunk {
-    distance: I32,
-    len: U32,
+trait Word: FromBytes + IntoBytes + Immutable + Unaligned + Copy {
+    fn of(size: usize) -> Self;
+    fn size(self) -> usize;
+}
+
+impl Word for U32 {
+    fn of(size: usize) -> Self {
+        Self::new(size as u32)
+    }
+
+    fn size(self) -> usize {
+        self.get() as usize
+    }
+}
+
+impl Word for U64 {
+    fn of(size: usize) -> Self {
+        Self::new(size as u64)
+    }
+
+    fn size(self) -> usize {
+        self.get() as usize
+    }
+}
+
+/// Makes room for `count` of something after the head.
+fn body<T: FromBytes + IntoBytes + Unaligned>(out: &mut Vec<u8>, count: usize) -> &mut [T] {
+    out.resize(size_of::<Head>() + count * size_of::<T>(), 0);
+    <[T]>::mut_from_bytes(&mut out[size_of::<Head>()..]).expect("it was made to fit")
 }
 
 impl Layout {
@@ -55,71 +81,69 @@ impl Layout {
     #[doc(hidden)]
     #[inline]
     pub fn describe(&self, skip: usize, most: usize, room: usize, out: &mut Vec<u8>) -> usize {
-        let most = most.min(self.len - skip);
+        let bytes = skip..skip + most.min(self.len - skip);
         let first = self.chunks(skip).next().expect("there are bytes left");
-        out.clear();
-        let covered =
-            self.form().filter(|_| first.len() < most).map(|it| self.describe_many(it, skip, most, room, out));
-        covered.filter(|&len| len > first.len()).unwrap_or_else(|| {
-            let len = most.min(first.len());
+        let Some(form) = self.form().filter(|_| first.len() < bytes.len()) else {
             out.clear();
-            out.extend_from_slice(Single { offset: word(first.start), len: word(len) }.as_bytes());
-            len
-        })
+            out.extend_from_slice(Single { offset: U64::of(first.start), len: U64::of(bytes.len()) }.as_bytes());
+            return bytes.len();
+        };
+        let (kind, (base, bytes)) = match u32::try_from(self.span.len()) {
+            Ok(_) => (NARROW, self.describe_form::<U32>(form, bytes, room, out)),
+            Err(_) => (WIDE, self.describe_form::<U64>(form, bytes, room, out)),
+        };
+        let kind = if let Form::Strided { .. } = form { STRIDED } else { kind }.into();
+        let [base, chunk, skip, len] = [base, form.chunk().unwrap_or(0), bytes.start, bytes.len()].map(U64::of);
+        out[..size_of::<Head>()].copy_from_slice(Head { kind, base, chunk, skip, len }.as_bytes());
+        bytes.len()
     }
 
-    fn describe_many(&self, form: &Form, skip: usize, most: usize, room: usize, out: &mut Vec<u8>) -> usize {
-        // A list ends early at a chunk that is too far from its first.
-        let distance = |offset: usize, base: usize| i32::try_from(offset.wrapping_sub(base).cast_signed()).ok();
-        out.resize(size_of::<Head>(), 0);
-        let (kind, base, chunk, skip, len) = match form {
-            Form::Strided { base, chunk, levels } => {
-                for &Level { count, stride } in levels {
-                    out.extend_from_slice(WireLevel { count: word(count), stride: I64::new(stride as i64) }.as_bytes());
+    /// Writes what follows the head. Returns its base, and which of its bytes are among those that were asked for.
+    fn describe_form<W: Word>(
+        &self,
+        form: &Form,
+        bytes: Range<usize>,
+        room: usize,
+        out: &mut Vec<u8>,
+    ) -> (usize, Range<usize>) {
+        let base = self.span.start;
+        let described = match form {
+            Form::Strided { base, levels, .. } => {
+                for (wire, level) in body(out, levels.len()).iter_mut().zip(levels) {
+                    *wire = WireLevel { count: U64::of(level.count), stride: I64::new(level.stride as i64) };
                 }
-                (STRIDED, *base, *chunk, skip, most)
+                return (*base, bytes);
             }
             Form::Indexed { chunk, offsets } => {
-                let (offsets, skip) = (&offsets[skip / chunk..], skip % chunk);
-                let offsets = &offsets[..(skip + most).div_ceil(*chunk).min(room / size_of::<I32>())];
-                let base = offsets[0];
-                let is_near = |offset: &usize| distance(*offset, base).is_some();
-                let all_are = is_near(&self.span.start) && is_near(&self.span.end);
-                let near = if all_are { offsets.len() } else { offsets.iter().take_while(|it| is_near(it)).count() };
-                out.resize(size_of::<Head>() + near * size_of::<I32>(), 0);
-                for (entry, offset) in out[size_of::<Head>()..].as_chunks_mut().0.iter_mut().zip(offsets) {
-                    *entry = I32::new(offset.wrapping_sub(base) as i32).to_bytes();
-                }
-                (INDEXED, base, *chunk, skip, most.min(near * chunk - skip))
+                let first = bytes.start / chunk;
+                let count = (bytes.end.div_ceil(*chunk) - first).min(room / size_of::<W>()).max(1);
+                body(out, count)
+                    .iter_mut()
+                    .zip(&offsets[first..])
+                    .for_each(|(wire, offset)| *wire = W::of(offset - base));
+                first * chunk..(first + count) * chunk
             }
             Form::Vector(entries) => {
-                let first = entries.partition_point(|entry| entry.through <= skip);
-                let (base, before) = (entries[first].offset, first.checked_sub(1).map_or(0, |it| entries[it].through));
-                let entries = &entries[first..entries.len().min(first + room / size_of::<WireChunk>())];
-                let wanted = entries.len().min(entries.partition_point(|entry| entry.through < skip + most) + 1);
-                let (mut through, mut count) = (before, 0);
-                out.resize(size_of::<Head>() + wanted * size_of::<WireChunk>(), 0);
-                for (wire, entry) in out[size_of::<Head>()..].as_chunks_mut::<8>().0.iter_mut().zip(entries) {
-                    let fields = distance(entry.offset, base).zip(u32::try_from(entry.through - through).ok());
-                    let Some((distance, len)) = fields else { break };
-                    *wire = zerocopy::transmute!(WireChunk { distance: distance.into(), len: len.into() });
-                    (through, count) = (entry.through, count + 1);
+                let first = entries.partition_point(|entry| entry.through <= bytes.start);
+                let before = first.checked_sub(1).map_or(0, |last| entries[last].through);
+                let entries = &entries[first..entries.len().min(first + (room / size_of::<[W; 2]>()).max(1))];
+                let count = entries.len().min(entries.partition_point(|entry| entry.through < bytes.end) + 1);
+                let mut through = before;
+                for (wire, entry) in body(out, count).iter_mut().zip(entries) {
+                    (*wire, through) = ([entry.offset - base, entry.through - through].map(W::of), entry.through);
                 }
-                out.truncate(size_of::<Head>() + count * size_of::<WireChunk>());
-                (VECTOR, base, 0, skip - before, most.min(through.saturating_sub(skip)))
+                before..through
             }
         };
-        let head = Head { kind: kind.into(), base: word(base), chunk: word(chunk), skip: word(skip), len: word(len) };
-        out[..size_of::<Head>()].copy_from_slice(head.as_bytes());
-        len
+        (base, bytes.start - described.start..bytes.end.min(described.end) - described.start)
     }
 
     /// For the engine: reads what a peer [described](Self::describe), as a layout and a range of its bytes that is not empty.
     #[doc(hidden)]
     #[inline]
-    pub fn from_description(bytes: &[u8]) -> Option<(Self, std::ops::Range<usize>)> {
+    pub fn from_description(bytes: &[u8]) -> Option<(Self, Range<usize>)> {
         let (layout, skip, len) = match Single::ref_from_bytes(bytes) {
-            Ok(Single { offset, len }) => (Self::contiguous(size(offset), size(len)).ok()?, 0, size(len)),
+            Ok(Single { offset, len }) => (Self::contiguous(offset.size(), len.size()).ok()?, 0, len.size()),
             Err(_) => Self::from_head(bytes)?,
         };
         let end = skip.checked_add(len).filter(|&end| len > 0 && end <= layout.len)?;
@@ -128,49 +152,34 @@ impl Layout {
 
     fn from_head(bytes: &[u8]) -> Option<(Self, usize, usize)> {
         let (head, rest) = Head::ref_from_prefix(bytes).ok()?;
-        let (base, chunk) = (size(&head.base), size(&head.chunk));
+        let (base, chunk) = (head.base.size(), head.chunk.size());
         let layout = match head.kind.get() {
             STRIDED => {
                 let levels = <[WireLevel]>::ref_from_bytes(rest).ok()?.iter();
-                Self::strided(base, chunk, levels.map(|it| Level::new(size(&it.count), it.stride.get() as isize))).ok()
+                Self::strided(base, chunk, levels.map(|it| Level::new(it.count.size(), it.stride.get() as isize))).ok()
             }
-            INDEXED => Self::from_distances(base, chunk, <[I32]>::ref_from_bytes(rest).ok()?),
-            VECTOR => Self::from_chunks(base, <[WireChunk]>::ref_from_bytes(rest).ok()?),
+            NARROW => Self::from_list::<U32>(base, chunk, rest),
+            WIDE => Self::from_list::<U64>(base, chunk, rest),
             _ => None,
         };
-        Some((layout?, size(&head.skip), size(&head.len)))
+        Some((layout?, head.skip.size(), head.len.size()))
     }
 
-    // A list was normalised by its sender, so these two only check it.
-
-    fn from_distances(base: usize, chunk: usize, distances: &[I32]) -> Option<Self> {
-        let (low, high) =
-            distances.iter().fold((i32::MAX, i32::MIN), |(low, high), it| (low.min(it.get()), high.max(it.get())));
-        let span =
-            base.checked_add_signed(low as isize)?..base.checked_add_signed(high as isize)?.checked_add(chunk)?;
-        let len = chunk.checked_mul(distances.len()).filter(|&len| len > 0)?;
-        let offsets = distances.iter().map(|distance| base.wrapping_add_signed(distance.get() as isize)).collect();
-        Some(Self::scattered(len, span, distances.len(), Form::Indexed { chunk, offsets }))
-    }
-
-    fn from_chunks(base: usize, chunks: &[WireChunk]) -> Option<Self> {
-        let (mut low, mut high, mut shortest, mut through) = (isize::MAX, isize::MIN, u32::MAX, 0usize);
-        let mut entries = vec![Entry { offset: 0, through: 0 }; chunks.len()];
-        for (entry, chunk) in entries.iter_mut().zip(chunks) {
-            let (distance, len) = (chunk.distance.get() as isize, chunk.len.get());
-            (low, high, shortest) = (low.min(distance), high.max(distance + len as isize), shortest.min(len));
-            through += len as usize;
-            *entry = Entry { offset: base.wrapping_add_signed(distance), through };
+    /// Its sender has normalised it, so this only checks it.
+    fn from_list<W: Word>(base: usize, chunk: usize, list: &[u8]) -> Option<Self> {
+        if chunk > 0 {
+            let distances = <[W]>::ref_from_bytes(list).ok()?.iter().map(|distance| distance.size());
+            let (end, count) = (base.checked_add(distances.clone().max()?)?.checked_add(chunk)?, distances.len());
+            let form = Form::Indexed { chunk, offsets: distances.map(|distance| base + distance).collect() };
+            return Some(Self::scattered(chunk.checked_mul(count)?, base..end, count, form));
         }
-        let span = base.checked_add_signed(low)?..base.checked_add_signed(high)?;
-        (through > 0 && shortest > 0).then(|| Self::scattered(through, span, chunks.len(), Form::Vector(entries)))
+        let chunks = <[[W; 2]]>::ref_from_bytes(list).ok().filter(|chunks| !chunks.is_empty())?;
+        let (mut entries, mut through, mut reach) = (vec![Entry { offset: 0, through: 0 }; chunks.len()], 0usize, 0);
+        for (entry, [distance, len]) in entries.iter_mut().zip(chunks.iter().map(|chunk| chunk.map(W::size))) {
+            through = through.checked_add(len).filter(|_| len > 0)?;
+            (*entry, reach) =
+                (Entry { offset: base.wrapping_add(distance), through }, reach.max(distance.checked_add(len)?));
+        }
+        Some(Self::scattered(through, base..base.checked_add(reach)?, chunks.len(), Form::Vector(entries)))
     }
-}
-
-fn word(size: usize) -> U64 {
-    U64::new(size as u64)
-}
-
-fn size(word: &U64) -> usize {
-    word.get() as usize
 }

@@ -6,6 +6,7 @@
 #![expect(unsafe_code, reason = "copies memory that others may be using")]
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::ptr;
 
 use super::cursor::{Cursor, Places, Run};
@@ -31,20 +32,20 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// Copies all of one layout to another of the same length, which is not zero.
+/// Copies some `bytes` along one layout to the same along another. Both have them, and they are not none.
 ///
 /// # Safety
 ///
 /// The span of the first can be read at `source`, and that of the second written at `destination`.
-pub(super) unsafe fn transfer(source: *mut u8, from: &Layout, destination: *mut u8, to: &Layout) {
-    let (mut reading, mut writing) = (Walk::new(source, from, 0), Walk::new(destination, to, 0));
+pub(super) unsafe fn transfer(source: *mut u8, from: &Layout, destination: *mut u8, to: &Layout, bytes: Range<usize>) {
+    let (mut reading, mut writing) = (Walk::new(source, from, bytes.start), Walk::new(destination, to, bytes.start));
     if are_alike(from, to) || from.mean_chunk().max(to.mean_chunk()) >= BOUNCE_BELOW {
         // SAFETY: the caller's promise.
-        return unsafe { copy(&mut reading, &mut writing, from.len()) };
+        return unsafe { copy(&mut reading, &mut writing, bytes.len()) };
     }
     let (mut buffer, whole) = (MaybeUninit::<[u8; BOUNCE]>::uninit(), Layout::from(0..BOUNCE));
-    for done in (0..from.len()).step_by(BOUNCE) {
-        let (len, buffer) = (BOUNCE.min(from.len() - done), buffer.as_mut_ptr().cast());
+    for done in (0..bytes.len()).step_by(BOUNCE) {
+        let (len, buffer) = (BOUNCE.min(bytes.len() - done), buffer.as_mut_ptr().cast());
         // SAFETY: the caller's promise; and the first copy fills what the second reads.
         unsafe {
             copy(&mut reading, &mut Walk::new(buffer, &whole, 0), len);
@@ -177,7 +178,7 @@ macro_rules! by_length {
     }};
 }
 
-/// Copies `len` bytes. The two ranges may overlap.
+/// Copies `len` bytes. If the two ranges overlap, what they then hold is unspecified.
 #[inline(always)]
 #[allow(clippy::match_overlapping_arm, reason = "exact lengths come before their ranges")]
 pub(super) unsafe fn bytes(from: *const u8, to: *mut u8, len: usize) {

@@ -84,7 +84,7 @@ struct Entry {
 }
 
 fn overflow() -> Error {
-    Error::invalid("a layout's offsets or total length overflow")
+    Error::invalid("an offset or a total length overflows 64 bits")
 }
 
 impl Layout {

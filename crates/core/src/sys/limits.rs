@@ -61,3 +61,9 @@ pub(crate) fn total_memory() -> u64 {
     };
     (info.totalram + info.totalswap) * u64::from(info.mem_unit)
 }
+
+/// The size of a page, in bytes.
+pub fn page_size() -> usize {
+    // SAFETY: takes no pointers.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}

@@ -42,6 +42,10 @@ impl<L: Link> Hub<L> {
         mut into: Local<'a, PayloadMut>,
         token: Option<Token>,
     ) -> Result<(), Rejected<Local<'a, PayloadMut>>> {
+        if token.is_none() && !into.is_region() {
+            let error = Error::invalid("a get into a buffer needs a token, or the buffer could never come back");
+            return Err(Rejected { error, value: into });
+        }
         match (Access::get(&from, &mut into, &*self.mailbox).and_then(|access| self.attempt(peer, access)), token) {
             (Err(error), _) => return Err(Rejected { error, value: into }),
             (Ok(Attempt::Done(_)), None) => {}
@@ -72,8 +76,8 @@ impl<L: Link> Hub<L> {
     #[inline(always)]
     fn attempt(&mut self, peer: Peer, access: Access<'_>) -> Result<Attempt> {
         let connection = Self::admit(&mut self.connections, self.origin, self.class, peer)?;
-        let attempt =
-            if access.remote.is_empty() { Attempt::Done(0) } else { try_link(&mut self.link, connection, access) };
+        let is_done = access.remote.is_empty() || (connection.is_itself && self.regions.move_within(access));
+        let attempt = if is_done { Attempt::Done(0) } else { try_link(&mut self.link, connection, access) };
         if let Attempt::Done(_) = attempt {
             count(&connection.limits.counters, self.class, access);
         }
@@ -124,7 +128,7 @@ impl<L: Link> Hub<L> {
                     Attempt::Deferred => defer(&mut self.link, connection, job),
                     Attempt::Declined => {
                         let reason = "an atomic must go from device to device, and cannot: its key has been revoked, or \
-                                      this side's device lacks atomics or locked memory (`ulimit -l`)";
+                                      this side's device has no atomics";
                         self.end(peer, Err(Error::invalid(reason)));
                         self.complete_access(peer, job, None);
                     }

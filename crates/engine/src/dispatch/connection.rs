@@ -66,6 +66,8 @@ pub(super) struct Connection {
     pub(super) limits: Limits,
     /// Whether the program has the `Peer`, and so must hear of its end.
     pub(super) known: bool,
+    /// Whether the endpoint has dialled its own address.
+    pub(super) is_itself: bool,
     /// Why the close cannot be clean, once that is certain.
     pub(super) failure: Option<Error>,
     /// What the peer said as it hung up.
@@ -160,6 +162,7 @@ impl Connections {
             line: None,
             limits: Limits { largest_write: 0, window, lend_from: usize::MAX, counters: counters.clone() },
             known: false,
+            is_itself: false,
             failure: None,
             last_words: None,
             farewell: Farewell::default(),

@@ -166,6 +166,10 @@ impl<L: Link> Engine<L> {
                 for peer in self.hub.connections.peers() {
                     self.hub.end(peer, Err(Error::TimedOut(limit)));
                 }
+                if self.hub.connections.is_empty() {
+                    self.hub.finish_revokes();
+                    self.hub.abandon_revokes();
+                }
             }
         }
         first_error.map_or_else(|| self.hub.shutdown.clone().unwrap_or(Ok(())), Err)

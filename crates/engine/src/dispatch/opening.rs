@@ -34,7 +34,7 @@ impl<L: Link> Hub<L> {
         connection.known = true;
         self.by_place.extend(aliases.iter().map(|alias| (alias.clone(), peer)));
         let is_own = self.control.aliases(own).iter().any(|own| aliases.contains(own));
-        connection.aliases = aliases;
+        (connection.aliases, connection.is_itself) = (aliases, is_own);
         let started = if is_own {
             let window = self.config.window;
             let parameters = self.link.prepare(peer, Meeting::Itself);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nearwire_core::provider::{Area, RegionId, RegionSink, Registered, Selection};
+use nearwire_core::provider::{Access, Area, RegionId, RegionSink, Registered, Selection};
 use nearwire_core::{Error, Peer, Region, Rejected, Result, Rights, Token};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -49,6 +49,13 @@ impl Regions {
     #[inline]
     pub(super) fn destination<'a>(&'a self, stretch: &'a Stretch) -> Option<Selection<'a>> {
         self.area(stretch.region, Rights::WRITE)?.select(&stretch.layout)
+    }
+
+    /// Does an operation of this endpoint's on one of its own regions, if its two sides may overlap. No link keeps those apart.
+    #[inline(never)]
+    pub(super) fn move_within(&self, access: Access<'_>) -> bool {
+        let own = self.live.get(&access.key.region()).filter(|live| live.memory.key() == access.key);
+        own.is_some_and(|live| access.carry_out_within(live.memory.area()))
     }
 
     pub(super) fn forget_peer(&mut self, region: RegionId, peer: Peer) {
@@ -151,6 +158,11 @@ impl<L: Link> Hub<L> {
             self.write(peer, |outlet| outlet.withdraw(region));
         }
         Some(memory)
+    }
+
+    /// Completes the revocations that something outside the endpoint still holds up.
+    pub(super) fn abandon_revokes(&mut self) {
+        self.notices.extend(self.regions.revoking.drain(..).map(|(token, _)| Notice::Revoked(token, None)));
     }
 
     /// Gives back the memory that no link and no operation has a count of any more.

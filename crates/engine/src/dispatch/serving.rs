@@ -8,9 +8,6 @@ use crate::link::Link;
 use crate::protocol::Violation;
 use crate::protocol::order::{Answer, Order, Stretch, padding};
 
-/// Both sides report it, so it names neither.
-const REFUSED: &str = "a remote key was refused: its region has been revoked, or it is not one of the target's";
-
 /// The bytes that follow the last frame. They are unpacked from wherever the link has them.
 #[derive(Debug, Default)]
 pub(super) struct Inflow {
@@ -114,6 +111,10 @@ impl<L: Link> Hub<L> {
     /// Ends the connection, as a NIC would. So nothing that the peer sent after a put that failed is ever seen.
     #[cold]
     pub(super) fn refuse_key(&mut self, peer: Peer) {
-        self.on_objection(peer, REFUSED);
+        let Some(connection) = self.connections.live(peer) else { return };
+        let theirs = "it refused a remote key: the region has been revoked, or is not one of its own";
+        connection.line.take().inspect(|&line| self.control.close(line, Some(theirs)));
+        let error = connection.broken("it used a remote key that is not, or no longer, that of a region here");
+        self.end(peer, Err(error));
     }
 }

@@ -10,6 +10,7 @@ use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
+use std::sync::atomic::{Ordering, compiler_fence};
 use std::{io, mem};
 
 use nearwire_core::sys::check;
@@ -32,17 +33,24 @@ static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
 /// Installs the handler, once.
 pub(super) fn install() -> io::Result<()> {
     static INSTALLED: OnceLock<bool> = OnceLock::new();
-    // SAFETY: zero is valid for an action. The handler finds `PREVIOUS` set, and runs on the stack that any other expects.
+    // SAFETY: zero is valid for an action, and the call only fills it in.
     let install = || unsafe {
-        let (mut previous, mut action): (libc::sigaction, libc::sigaction) = mem::zeroed();
-        check(libc::sigaction(libc::SIGBUS, ptr::null(), &mut previous))?;
-        PREVIOUS.get_or_init(|| previous);
-        action.sa_sigaction = on_signal as *const () as usize;
-        (action.sa_flags, action.sa_mask) = (libc::SA_SIGINFO | libc::SA_ONSTACK, previous.sa_mask);
-        check(libc::sigaction(libc::SIGBUS, &action, ptr::null_mut()))
+        let mut previous = mem::zeroed();
+        check(libc::sigaction(libc::SIGBUS, ptr::null(), &mut previous)).is_ok()
+            && take_over(PREVIOUS.get_or_init(|| previous))
     };
-    let works = *INSTALLED.get_or_init(|| machine::IS_KNOWN && install().is_ok());
-    works.then_some(()).ok_or_else(|| io::Error::other("SIGBUS cannot be handled here"))
+    let works = *INSTALLED.get_or_init(|| machine::can_resume() && install());
+    works
+        .then_some(())
+        .ok_or_else(|| io::Error::other("SIGBUS cannot be handled on this processor, or with a shadow stack"))
+}
+
+/// The handler runs as the previous one expects to, since it may call that.
+fn take_over(previous: &libc::sigaction) -> bool {
+    let sa_flags = libc::SA_SIGINFO | previous.sa_flags & (libc::SA_ONSTACK | libc::SA_RESTART | libc::SA_NODEFER);
+    let action = libc::sigaction { sa_sigaction: on_signal as *const () as usize, sa_flags, ..*previous };
+    // SAFETY: the handler takes the arguments that the flags ask for.
+    unsafe { libc::sigaction(libc::SIGBUS, &action, ptr::null_mut()) == 0 }
 }
 
 /// Runs `work`, and returns nothing if that raised SIGBUS on the `guarded` bytes.
@@ -56,7 +64,10 @@ pub(super) unsafe fn run<T, F: FnOnce() -> T>(guarded: NonNull<[u8]>, work: F) -
         // SAFETY: it is the pair below, whose work is taken only here.
         let (work, outcome) = unsafe { &mut *job.cast::<(ManuallyDrop<F>, Option<T>)>() };
         // SAFETY: as above.
-        *outcome = Some(unsafe { ManuallyDrop::take(work) }());
+        let result = unsafe { ManuallyDrop::take(work) }();
+        // To the compiler a copy cannot fail, so it might otherwise note the success first.
+        compiler_fence(Ordering::SeqCst);
+        *outcome = Some(result);
     }
 
     let (mut job, mut landing) = ((ManuallyDrop::new(work), None), Landing { resume_at: 0, stack: 0, guarded });
@@ -93,6 +104,10 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
                 mem::transmute::<usize, extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void)>(handler)(
                     signal, info, context,
                 );
+                // Rust's own handler steps aside, so that a fault is fatal when it recurs. A signal that was sent will not.
+                if !is_fault {
+                    take_over(previous);
+                }
             }
         }
     }
@@ -104,7 +119,13 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
 mod machine {
     use super::{Landing, c_void};
 
-    pub(super) const IS_KNOWN: bool = true;
+    /// Not if there is a shadow stack, which would be left with the abandoned frames.
+    pub(super) fn can_resume() -> bool {
+        let mut pointer = 0usize;
+        // SAFETY: it reads the shadow stack's pointer, and does nothing if there is none.
+        unsafe { std::arch::asm!("rdsspq {}", inout(reg) pointer, options(nomem, nostack)) };
+        pointer == 0
+    }
 
     pub(super) unsafe fn call(work: extern "C" fn(*mut c_void), job: *mut c_void, landing: *mut Landing) {
         // SAFETY: either way to the label has the same stack, which two pushes keep aligned.
@@ -131,7 +152,13 @@ mod machine {
 mod machine {
     use super::{Landing, c_void};
 
-    pub(super) const IS_KNOWN: bool = true;
+    /// Not if there is a guarded control stack, which would be left with the abandoned frames.
+    pub(super) fn can_resume() -> bool {
+        let mut lacking = 1usize;
+        // SAFETY: it is `chkfeat`, which clears the bit if there is one, and is a no-op on older processors.
+        unsafe { std::arch::asm!("hint #40", inout("x16") lacking, options(nomem, nostack)) };
+        lacking == 1
+    }
 
     pub(super) unsafe fn call(work: extern "C" fn(*mut c_void), job: *mut c_void, landing: *mut Landing) {
         // SAFETY: either way to the label has the same stack.
@@ -158,7 +185,9 @@ mod machine {
 mod machine {
     use super::{Landing, c_void};
 
-    pub(super) const IS_KNOWN: bool = false;
+    pub(super) fn can_resume() -> bool {
+        false
+    }
 
     pub(super) unsafe fn call(_: extern "C" fn(*mut c_void), _: *mut c_void, _: *mut Landing) {
         unreachable!("the handler cannot be installed")
@@ -207,7 +236,11 @@ mod tests {
                 let outcomes = unsafe {
                     let word = theirs.word(reach - 8).unwrap();
                     let add = run(bytes, || Atomic::FetchAdd(0).apply(word)).map(drop);
-                    [run(bytes, || near.copy_to(far)), run(bytes, || far.copy_to(near)), add]
+                    [
+                        run(bytes, || near.copy_to(far, 0..layout.len())),
+                        run(bytes, || far.copy_to(near, 0..layout.len())),
+                        add,
+                    ]
                 };
                 assert_eq!(outcomes, [(reach < LEN).then_some(()); 3]);
             }
@@ -227,9 +260,11 @@ mod tests {
             let (fatal, test) =
                 ((None, Some(libc::SIGBUS)), "foreign::guard::tests::other_signals_go_where_they_went_before");
             let [handled, sent, survived] = [41, 42, 0].map(|code| (Some(code), None));
-            let cases = [("own fault", handled), ("own kill", sent), ("ignored kill", survived)];
-            for (case, ending) in
-                cases.into_iter().chain(["default fault", "default kill", "ignored fault"].map(|it| (it, fatal)))
+            let cases =
+                [("own fault", handled), ("own kill", sent), ("ignored kill", survived), ("rust kill", survived)];
+            for (case, ending) in cases
+                .into_iter()
+                .chain(["default fault", "default kill", "ignored fault", "rust fault"].map(|it| (it, fatal)))
             {
                 let mut again = Command::new(std::env::current_exe().unwrap());
                 let status = again.args([test, "--exact"]).env(CASE, case).output().unwrap().status;
@@ -248,7 +283,7 @@ mod tests {
                 _ => libc::SIG_DFL,
             };
             let action = libc::sigaction { sa_sigaction, sa_flags: libc::SA_SIGINFO, ..mem::zeroed() };
-            libc::sigaction(libc::SIGBUS, &action, ptr::null_mut());
+            (before != "rust").then(|| libc::sigaction(libc::SIGBUS, &action, ptr::null_mut()));
             install().unwrap();
             let stray = || {
                 if cause == "kill" {
@@ -258,6 +293,11 @@ mod tests {
                 }
             };
             assert_eq!(run(guarded, stray), Some(0));
+            assert_eq!(
+                run(guarded, || guarded.cast::<u8>().add(LEN - 1).read_volatile()),
+                None,
+                "it is still on guard"
+            );
         }
     }
 }

@@ -5,6 +5,7 @@ mod guard;
 pub(crate) mod xpmem;
 
 use std::io;
+use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 
 use cross::AddressSpace;
@@ -91,7 +92,7 @@ impl Foreign {
         let (len, whole) = (into.len(), Layout::from(0..into.len()));
         let into = Area::from(into).select(&whole).expect("it is the whole");
         let copied =
-            self.attached(address, len, len, |theirs| theirs.select(&whole).map(|theirs| theirs.copy_to(into)));
+            self.attached(address, len, len, |theirs| theirs.select(&whole).map(|theirs| theirs.copy_to(into, 0..len)));
         // If the pledge still stands, the peer had not taken the buffer back.
         fence(Ordering::SeqCst);
         (copied.is_some() && self.ring.flags().pledge.load(Ordering::Relaxed) != 0)
@@ -100,15 +101,23 @@ impl Foreign {
 
     /// Does an operation on the peer's region at `address`, if that is possible and pays.
     #[inline(never)]
-    pub(crate) fn reach(&mut self, address: usize, access: Access<'_>, is_asleep: bool) -> Option<u64> {
+    pub(crate) fn reach(
+        &mut self,
+        address: usize,
+        access: Access<'_>,
+        bytes: Range<usize>,
+        is_asleep: bool,
+    ) -> Option<u64> {
         let Access { key, remote, work } = access;
         let is_brief = |layout: &Layout| layout.len() <= CROSS_BYTES && layout.chunk_count() <= cross::MAX_CHUNKS;
-        self.attached(address, key.len(), remote.len(), |region| access.carry_out(region)).or_else(|| match work {
-            Work::Get(into) if is_asleep && is_brief(remote) && is_brief(into.layout()) => {
-                self.read_across(address, remote, into).then_some(0)
-            }
-            _ => None,
-        })
+        self.attached(address, key.len(), bytes.len(), |region| access.carry_out(region, bytes)).or_else(
+            || match work {
+                Work::Get(into) if is_asleep && is_brief(remote) && is_brief(into.layout()) => {
+                    self.read_across(address, remote, into).then_some(0)
+                }
+                _ => None,
+            },
+        )
     }
 
     /// Has `work` move `moved` bytes, among the `len` at `address`, through XPMEM.

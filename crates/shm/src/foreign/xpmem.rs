@@ -15,7 +15,7 @@ use std::sync::OnceLock;
 use nearwire_core::Counter;
 use nearwire_core::provider::Area;
 use nearwire_core::stats::Counters;
-use nearwire_core::sys::{Origin, check};
+use nearwire_core::sys::{Origin, check, page_size};
 
 use super::guard;
 
@@ -164,9 +164,7 @@ impl Attachments {
             Some((window, NonNull::new(start).filter(|_| start != libc::MAP_FAILED)?.cast()))
         };
         // A whole window may pass the end of the address space, or a limit on this one.
-        // SAFETY: takes no pointers.
-        let page = || unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-        let attached = attach(WINDOW).or_else(|| attach(page())).ok_or_else(io::Error::last_os_error)?;
+        let attached = attach(WINDOW).or_else(|| attach(page_size())).ok_or_else(io::Error::last_os_error)?;
         self.windows.push(attached);
         Ok(())
     }

@@ -190,7 +190,7 @@ impl Writer {
         }
     }
 
-    pub(crate) fn ring(&self) -> &Ring {
+    pub(crate) fn ring(&self) -> &Placed<Ring> {
         &self.ring
     }
 

@@ -43,7 +43,7 @@ impl Medium {
     }
 
     fn carry_out(&self, pipe: usize, access: Access<'_>) -> Option<u64> {
-        access.carry_out(self.pipes[pipe].granted.get(&access.key.region().0)?.area())
+        access.carry_out(self.pipes[pipe].granted.get(&access.key.region().0)?.area(), 0..access.remote.len())
     }
 }
 

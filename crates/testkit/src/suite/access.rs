@@ -266,6 +266,20 @@ pub fn an_endpoint_reaches_its_own_regions<E: Endpoint>(stage: &Stage<E>) -> Res
     let counted =
         [Counter::Puts, Counter::PutBytes, Counter::Gets, Counter::GetBytes].map(|it| actor.stats().total(it));
     assert_eq!(counted, [2, 12, 2, 12]);
+    // Within one region, the source is read before any of it is overwritten.
+    for (is_pooled, len) in KINDS.into_iter().flat_map(|it| [(it, 40), (it, 200), (it, LARGE)]) {
+        let (mut expected, region) =
+            (pattern::make(len, 1), actor.expose(&pattern::make(len, 1), is_pooled, Rights::ALL)?);
+        let (key, halves) =
+            (actor.grant(&region, itself)?, Layout::vector([(len / 2, len - len / 2), (3, len / 2 - 3)])?);
+        actor.put(itself, region.at(0..len - 8), key.at(8..len), None)?;
+        actor.settle(itself)?;
+        actor.get(itself, key.at(&halves), region.at(0..len - 3), None)?;
+        actor.settle(itself)?;
+        expected.copy_within(0..len - 8, 8);
+        let moved = [&expected[len / 2..], &expected[3..len / 2], &expected[len - 3..]].concat();
+        assert!(contents(&region) == moved);
+    }
     actor.finish().0
 }
 
@@ -274,7 +288,7 @@ pub fn five_gibibytes_go_as_one_put_and_one_get<E: Endpoint>(stage: &Stage<E>) -
     let mut actor = stage.actor()?;
     let itself = actor.dial(&actor.address().clone())?;
     let region = actor.register(vec![0u8; LEN].into(), Rights::ALL)?;
-    // Two chunks that are too far apart, and one of them too long, for one description.
+    // Neither the distance between these nor the length of the second fits 32 bits.
     let swapped = Layout::vector([(LEN - 100, 100), (0, LEN - 100)])?;
     actor.put(itself, pattern::make(LEN, 5).into(), region.key().at(&swapped), Some(Token(0)))?;
     actor.settle(itself)?;

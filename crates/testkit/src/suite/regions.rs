@@ -20,7 +20,7 @@ pub fn bad_operations_are_rejected_with_no_byte_moved<E: Endpoint>(stage: &Stage
         let eight = || vec![0u8; 8].into();
         names(put(eight(), all.at(LEN - 7..LEN + 1)), "4089..4097 are outside the remote region, which has 4096");
         names(put(eight(), all.at(usize::MAX - 8..usize::MAX)), "outside the remote region");
-        names(put(eight(), all.at(usize::MAX - 3..(usize::MAX - 3).wrapping_add(8))), "outside the remote region");
+        names(put(eight(), all.at(usize::MAX - 3..(usize::MAX - 3).wrapping_add(8))), "ends before it starts");
         names(
             put(eight(), all.at(Layout::strided(0, 4, [Level::new(2, LEN as isize - 3)])?)),
             "outside the remote region",
@@ -45,6 +45,8 @@ pub fn bad_operations_are_rejected_with_no_byte_moved<E: Endpoint>(stage: &Stage
 
         let back = actor.put(itself, vec![7u8; 9].into(), all.at(0..8), None).unwrap_err().value;
         assert_eq!(*back.into_buffer().unwrap(), [7; 9]);
+        names(actor.get(itself, all.at(0..8), vec![0u8; 8].into(), None).map_err(Error::from), "needs a token");
+        assert_eq!(frozen.load(8)?, regions[0].load(8)?);
         names(frozen.write(0, b"x"), "read-only");
         names(regions[0].read(LEN, &mut [0]), "outside the region");
         names(regions[0].load(LEN - 4), "no aligned word");
@@ -105,8 +107,7 @@ pub fn a_wrong_or_revoked_key_fails_its_connection_alone<E: Endpoint>(stage: &St
         if role > FORGERS {
             // The same memory is exposed again, under another key.
             let memory = actor.take_back(region)?.expect("no peer was using it");
-            let memory = memory.into_buffer().map_or_else(|it| it.into_vec::<u8>().unwrap().into(), PayloadMut::from);
-            region = actor.register(memory, Rights::ALL)?;
+            region = actor.register(memory.into_mut().unwrap(), Rights::ALL)?;
             actor.grant(&region, unaffected)?;
         }
         helper.channel().send("go")?;
@@ -120,14 +121,16 @@ pub fn a_wrong_or_revoked_key_fails_its_connection_alone<E: Endpoint>(stage: &St
     actor.ending(unaffected).and(bystander.join())
 }
 
+fn put_until_failure<E: Endpoint>(stage: &Stage<E>, helper: &mut Helper, len: usize) -> Result<()> {
+    let mut actor = stage.actor()?;
+    let (peer, key) = (actor.connect(&helper.address()?)?, actor.key()?);
+    let source = actor.expose(&vec![1; len], true, Rights::NONE)?;
+    while actor.put(peer, source.at(0..len), key.into(), None).is_ok() && actor.settle(peer).is_ok() {}
+    Ok(())
+}
+
 pub fn revoked_memory_is_never_written_again<E: Endpoint>(stage: &Stage<E>) -> Result<()> {
-    stage.helpers(|helper| {
-        let mut actor = stage.actor()?;
-        let (peer, key) = (actor.connect(&helper.address()?)?, actor.key()?);
-        let source = actor.expose(&vec![1; LARGE], true, Rights::NONE)?;
-        while actor.put(peer, source.at(0..LARGE), key.into(), None).is_ok() && actor.settle(peer).is_ok() {}
-        Ok(())
-    });
+    stage.helpers(|helper| put_until_failure(stage, helper, LARGE));
     let mut actor = stage.actor()?;
     for round in 0..12 {
         let (is_pooled, is_stopped, aborts) = (round % 2 == 0, round % 3 != 0, round % 3 == 2);
@@ -151,17 +154,35 @@ pub fn revoked_memory_is_never_written_again<E: Endpoint>(stage: &Stage<E>) -> R
         actor.until(|log| !log.revoked.is_empty())?;
         let (token, memory) = actor.log.revoked.remove(0);
         assert!(token == Token(round) && (memory.is_some() || (is_pooled && aborts)));
-        let reuse = |memory: Payload| {
-            memory.into_buffer().map_or_else(|it| it.into_vec::<u8>().unwrap().into(), PayloadMut::from)
-        };
         // If it was given up, the pool must not hand it out again.
-        let mut memory = memory.map_or_else(|| Buffer::new(LARGE).map(PayloadMut::from), |memory| Ok(reuse(memory)))?;
+        let mut memory =
+            memory.map_or_else(|| Buffer::new(LARGE).map(PayloadMut::from), |memory| Ok(memory.into_mut().unwrap()))?;
         memory.fill(2);
         signal(libc::SIGCONT)?;
         assert!(actor.ending(peer).is_err());
         helper.join()?;
         assert!(memory.iter().all(|&byte| byte == 2));
     }
+    Ok(())
+}
+
+pub fn nothing_lands_after_an_abort_has_been_reported<E: Endpoint>(stage: &Stage<E>) -> Result<()> {
+    const LEN: usize = 32 << 20;
+    stage.helpers(|helper| put_until_failure(stage, helper, LEN));
+    let mut actor = stage.actor()?;
+    let region = actor.expose(&vec![0; LEN], true, Rights::WRITE)?;
+    let helper = stage.spawn_for(&actor, 1)?;
+    let peer = actor.accept()?;
+    actor.send_key(peer, &region)?;
+    while region.load(0)? == 0 {
+        actor.step()?;
+    }
+    actor.abort(peer);
+    assert!(actor.ending(peer).is_err());
+    region.write(0, &vec![2; LEN])?;
+    helper.join()?;
+    // Only a peer that has had no processor for a long time makes it give the memory up.
+    assert!(actor.take_back(region)?.is_none_or(|memory| memory.iter().all(|&byte| byte == 2)));
     Ok(())
 }
 

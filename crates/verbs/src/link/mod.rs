@@ -260,10 +260,12 @@ impl Link for VerbsLink {
     }
 
     fn attempt(&mut self, peer: Peer, pass: &Pass, access: Access<'_>) -> Attempt {
-        let pack_below = self.pack_below;
-        let suits = self
-            .lane(peer.index())
-            .is_some_and(|(lane, nic)| lane.accesses.suits(pass.into(), access, pack_below, nic));
+        let Some(lane) = &mut self.lanes[peer.index()] else { return Attempt::Declined };
+        let Some(nic) = &mut self.nics[lane.exit.device] else { return Attempt::Declined };
+        let suits = lane.accesses.suits(pass.into(), access, self.pack_below, nic).unwrap_or_else(|error| {
+            lane.fail(error, &mut self.events);
+            false
+        });
         if suits { Attempt::Deferred } else { Attempt::Declined }
     }
 

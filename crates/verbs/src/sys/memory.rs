@@ -15,7 +15,13 @@ use crate::pinning;
 
 static PINNED: AtomicUsize = AtomicUsize::new(0);
 
-/// How many bytes all of this process's regions cover.
+/// What registering a range counts against the limit on locked memory: its whole pages, even if another range has them too.
+pub(crate) fn charge(address: usize, len: usize) -> usize {
+    let page = nearwire_core::sys::page_size();
+    (address % page + len).next_multiple_of(page)
+}
+
+/// What all of this process's regions count.
 pub(crate) fn pinned() -> usize {
     PINNED.load(Ordering::Relaxed)
 }
@@ -99,15 +105,17 @@ impl Region {
                 (rights, name >> 8 & !LOW | address as u64 & LOW)
             }
         };
-        // Nothing here watches bytes land: it waits for completions, which stay in order. Devices may ignore the flag.
-        let flags = rights | ibv_access_flags::IBV_ACCESS_RELAXED_ORDERING;
+        // A message's bytes are read only after its completion, which stays in order. A region's can be watched, and one put
+        // must not pass another that has completed. Devices may ignore the flag.
+        let is_region = matches!(purpose, Purpose::Grant { .. });
+        let flags = rights | only_if(!is_region, ibv_access_flags::IBV_ACCESS_RELAXED_ORDERING);
         let bytes = std::ptr::with_exposed_provenance_mut(address);
         // SAFETY: the two calls are a pair, and the kernel checks the range. The keys never change.
         let (region, keys) = unsafe {
             let raw = ffi::ibv_reg_mr_iova2(domain.domain.raw(), bytes, len, start, flags.0);
             (Owned::new(raw, ffi::ibv_dereg_mr)?, ((*raw).lkey, (*raw).rkey))
         };
-        PINNED.fetch_add(len, Ordering::Relaxed);
+        PINNED.fetch_add(charge(address, len), Ordering::Relaxed);
         Ok(Self {
             local_key: keys.0,
             remote_key: keys.1,
@@ -133,7 +141,7 @@ impl Region {
 
 impl Drop for Region {
     fn drop(&mut self) {
-        PINNED.fetch_sub(self.len, Ordering::Relaxed);
+        PINNED.fetch_sub(charge(self.address, self.len), Ordering::Relaxed);
     }
 }
 

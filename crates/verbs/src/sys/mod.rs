@@ -14,7 +14,7 @@ use std::ptr::NonNull;
 use std::{fmt, io};
 
 pub(crate) use device::{Device, Incident, is_fork_safe};
-pub(crate) use memory::{Domain, Purpose, Region, Slot, Span, pinned};
+pub(crate) use memory::{Domain, Purpose, Region, Slot, Span, charge, pinned};
 use nearwire_core::sys::Origin;
 pub(crate) use pair::{Chain, Destination, QueuePair, Request};
 pub(crate) use queues::{Channel, Completion, Queues};
