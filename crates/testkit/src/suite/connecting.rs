@@ -134,7 +134,7 @@ pub fn a_restarted_peer_gets_a_new_connection<E: Endpoint>(stage: &Stage<E>) -> 
         helper.channel.send(&actor.address().to_string())?;
         let peer = actor.accept()?;
         actor.post(peer, 0, LARGE)?;
-        actor.step()?;
+        actor.hear(&mut helper.channel)?;
         helper.freeze()
     });
     let (mut actor, mut first) = (stage.actor()?, stage.spawn(1)?);
@@ -142,7 +142,7 @@ pub fn a_restarted_peer_gets_a_new_connection<E: Endpoint>(stage: &Stage<E>) -> 
     actor.log.hold_offers = true;
     let old = actor.connect(&address)?;
     let stale = actor.offer()?;
-    first.channel().receive()?;
+    first.channel().send("freeze").and(first.channel().receive())?;
     actor.post(old, 1, 100)?;
     drop(first);
 

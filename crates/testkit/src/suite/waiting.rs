@@ -53,7 +53,7 @@ pub fn an_idle_endpoint_uses_no_processor<E: Endpoint>(stage: &Stage<E>) -> Resu
         let mut actor = stage.actor()?;
         let peer = actor.dial(&helper.address()?)?;
         actor.post(peer, 0, 8)?;
-        actor.step()?;
+        actor.settle(peer)?;
         helper.freeze()
     });
     let mut actor = stage.actor()?;
