@@ -63,8 +63,8 @@ fn run_check(world: World) -> Result<()> {
         step(&mut sides[side].0, &mut traffic[side])?;
         if traffic.iter().all(Traffic::is_over) {
             let [a, b] = traffic.map(|traffic| traffic.tally());
-            assert!(a.verified + b.stopped == b.sent && b.verified + a.stopped == a.sent, "{a:?} {b:?}");
-            return Ok(());
+            let adds_up = a.verified + b.stopped == b.sent && b.verified + a.stopped == a.sent;
+            return if adds_up { Ok(()) } else { Err(Error::other(format!("{a:?} does not match {b:?}"))) };
         }
     }
     Err(Error::other("deadlock"))
@@ -270,9 +270,9 @@ proptest! {
 
 #[test]
 fn the_check_fails_when_a_byte_is_flipped() {
-    let outcomes = (0..20).map(|seed| {
-        let modes = Modes { corrupt_one_in: 20, ..Modes::default() };
-        run_check(World { seed, modes, windows: [Config::DEFAULT_WINDOW; 2] }).unwrap_err().to_string()
-    });
-    assert!(outcomes.collect::<Vec<_>>().iter().any(|error| error.contains("corrupt data")));
+    // A flip may also break the framing, or fall on bytes that nobody reads.
+    let modes = Modes { corrupt_one_in: 20, ..Modes::default() };
+    let mut errors =
+        (0..500).filter_map(|seed| run_check(World { seed, modes, windows: [Config::DEFAULT_WINDOW; 2] }).err());
+    assert!(errors.any(|error| error.to_string().contains("corrupt data")));
 }
