@@ -53,6 +53,14 @@ pub enum Error {
         /// What happened.
         reason: Arc<str>,
     },
+    /// Another rank of the job has failed or left, or has spoilt the communicator.
+    #[error("rank {rank}: {reason}")]
+    Rank {
+        /// Its rank in the world.
+        rank: usize,
+        /// What happened to it.
+        reason: Arc<str>,
+    },
     /// The peer sent something that the protocol does not allow.
     #[error("the peer broke the protocol: {0}")]
     Protocol(&'static str),
@@ -105,6 +113,7 @@ impl fmt::Debug for Error {
             Self::Aborted => "Aborted",
             Self::TimedOut(_) => "TimedOut",
             Self::Connection { .. } => "Connection",
+            Self::Rank { .. } => "Rank",
             Self::Protocol(_) => "Protocol",
             Self::Forked => "Forked",
             Self::Invalid(_) => "Invalid",

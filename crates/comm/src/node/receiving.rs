@@ -1,0 +1,244 @@
+//! Receives, and the endpoint's callbacks.
+
+use nearwire_core::provider::copy;
+use nearwire_core::{
+    Done, Endpoint, Error, Handler, MAX_SEND, Message, Offer, Operations, Payload, PayloadMut, Peer, Result, Token,
+};
+use zerocopy::FromBytes;
+
+use super::operations::{Arrived, Memory, Op, Stage, Started};
+use super::partners::{BUDGET, Outgoing, cost};
+use super::{Node, State};
+use crate::matching::Label;
+use crate::wire::{Envelope, Header, OpId};
+
+/// A message this short waits for its receive with no allocation.
+const SHORT: usize = 32;
+
+/// What there is of a message that came before its receive.
+#[derive(Debug)]
+pub(super) enum Body {
+    Short([u8; SHORT], u8),
+    Whole(Box<[u8]>),
+    Envelope { len: usize, send: OpId },
+    Offer(Offer),
+}
+
+impl Body {
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Short(_, len) => usize::from(*len),
+            Self::Whole(bytes) => bytes.len(),
+            Self::Envelope { len, .. } => *len,
+            Self::Offer(offer) => offer.len(),
+        }
+    }
+}
+
+#[cold]
+fn too_long(len: usize, room: usize) -> Error {
+    Error::TooLarge { len, limit: room, name: "the receive buffer", cure: "pass a longer one, or probe first" }
+}
+
+#[inline(always)]
+fn fill(memory: &mut Memory, label: Label, bytes: &[u8]) -> Result<Arrived> {
+    let room = memory.len();
+    copy(memory.bytes_mut().get_mut(..bytes.len()).ok_or_else(|| too_long(bytes.len(), room))?, bytes);
+    Ok(Arrived::new(label, bytes.len()))
+}
+
+impl<E: Endpoint> Node<E> {
+    #[inline(always)]
+    pub(crate) fn start_receive(&mut self, pattern: Label, mut memory: Memory) -> Result<Started> {
+        self.state.partners.check(pattern.context)?;
+        let (label, outcome) = match self.state.unexpected.take(pattern) {
+            None => {
+                let id = self.state.ops.insert(pattern, memory, Stage::Posted);
+                self.state.posted.push(pattern, id);
+                return Ok(Started::Open(id));
+            }
+            Some((label, Body::Short(bytes, len))) => {
+                ((label, len.into()), fill(&mut memory, label, &bytes[..len.into()]))
+            }
+            Some((label, Body::Whole(bytes))) => ((label, bytes.len()), fill(&mut memory, label, &bytes)),
+            Some((label, body)) => {
+                let id = self.state.ops.insert(label, memory, Stage::Matched(body.len()));
+                self.state.fetch(&mut self.endpoint, id, label, body);
+                return Ok(Started::Open(id));
+            }
+        };
+        self.state.refund(&mut self.endpoint, label.0.rank, label.1);
+        outcome.map(Started::Done)
+    }
+}
+
+impl State {
+    /// A message that came whole has been matched.
+    #[inline(always)]
+    fn refund(&mut self, ops: &mut impl Operations, rank: u32, len: usize) {
+        let Some(partner) = self.partners.get_mut(rank) else { return };
+        partner.owed += cost(len);
+        if partner.owed >= BUDGET / 4 {
+            let refund = Header::Refund(std::mem::take(&mut partner.owed));
+            self.control(ops, rank, refund, Vec::new());
+        }
+    }
+
+    #[inline(never)]
+    fn control(&mut self, ops: &mut impl Operations, rank: u32, header: Header, body: Vec<u8>) {
+        self.partners.post(rank, Outgoing::Control(header, body));
+        self.send_stirred(ops);
+    }
+
+    /// Asks for the bytes of an envelope or an offer that a receive has matched.
+    #[inline(never)]
+    fn fetch(&mut self, ops: &mut impl Operations, id: OpId, label: Label, body: Body) {
+        let Some(op) = self.ops.get_mut(id) else { return };
+        let (len, room) = (body.len(), op.memory.len());
+        (op.label, op.stage, self.has_unpushed) = (label, Stage::Matched(len), true);
+        match body {
+            Body::Envelope { send, .. } => {
+                self.control(ops, label.rank, Header::Matched(send), id.0.to_le_bytes().to_vec())
+            }
+            Body::Offer(offer) if len <= room => {
+                let peer = offer.from();
+                match ops.receive(offer, op.memory.lend_mut(), id.into()).map_err(Error::from) {
+                    Ok(()) => op.stage = Stage::Lent { peer, objection: None },
+                    Err(error) => self.ops.finish(id, Err(error)),
+                }
+            }
+            _ => self.ops.finish(id, Err(too_long(len, room))),
+        }
+    }
+
+    /// A message has come that is not all there yet.
+    fn on_announced(&mut self, ops: &mut impl Operations, label: Label, body: Body) {
+        match self.posted.take(label) {
+            Some(id) => self.fetch(ops, id, label, body),
+            None => self.keep(ops, label, body),
+        }
+    }
+
+    #[inline(always)]
+    fn keep(&mut self, ops: &mut impl Operations, label: Label, body: Body) {
+        if self.unreceived.is_none() { self.unexpected.push(label, body) } else { self.refuse(ops, label, body) }
+    }
+
+    /// The rank is leaving, and a sender must not wait for it.
+    #[cold]
+    pub(super) fn refuse(&mut self, ops: &mut impl Operations, label: Label, body: Body) {
+        self.unreceived = self.unreceived.map(|count| count + 1);
+        if let Body::Envelope { send, .. } = body {
+            self.control(ops, label.rank, Header::Matched(send), Vec::new());
+        }
+    }
+
+    #[inline(always)]
+    fn on_message(&mut self, ops: &mut impl Operations, label: Label, bytes: &[u8]) {
+        if let Some(id) = self.posted.take(label)
+            && let Some(op) = self.ops.get_mut(id)
+        {
+            let outcome = fill(&mut op.memory, label, bytes);
+            self.ops.finish(id, outcome);
+            return self.refund(ops, label.rank, bytes.len());
+        }
+        if bytes.len() > SHORT {
+            return self.keep(ops, label, Body::Whole(bytes.into()));
+        }
+        let mut short = [0; SHORT];
+        copy(&mut short[..bytes.len()], bytes);
+        self.keep(ops, label, Body::Short(short, bytes.len() as u8));
+    }
+
+    /// Returns nothing if no rank would have sent it.
+    #[inline(never)]
+    fn on_control(&mut self, ops: &mut impl Operations, peer: Peer, header: Option<Header>, body: &[u8]) -> Option<()> {
+        match (header?, self.partners.rank_of(peer)) {
+            (Header::Hello(rank), _) => {
+                self.partners.on_hello(peer, rank).then_some(())?;
+            }
+            (Header::Envelope(context, tag), Some(rank)) => {
+                let Envelope { len, send } =
+                    Envelope::ref_from_bytes(body).ok().filter(|it| it.len <= MAX_SEND as u64)?;
+                self.on_announced(
+                    ops,
+                    Label { context, rank, tag },
+                    Body::Envelope { len: len.get() as usize, send: OpId(send.get()) },
+                );
+            }
+            (Header::Matched(send), Some(rank)) => self.on_matched(rank, send, body),
+            (Header::Data(id), Some(rank)) => {
+                if let Some(Op { label, memory, stage: Stage::Matched(len), .. }) = self.ops.get_mut(id) {
+                    let outcome = (label.rank == rank && *len == body.len()).then(|| fill(memory, *label, body))?;
+                    self.ops.finish(id, outcome);
+                }
+            }
+            (Header::Refund(refund), Some(rank)) => {
+                self.partners.get_mut(rank).into_iter().for_each(|it| it.budget = BUDGET.min(it.budget + refund));
+            }
+            (Header::News(context, rank), Some(_)) => {
+                self.partners.spread(context, rank, &String::from_utf8_lossy(body))
+            }
+            (Header::Message(..), _) | (_, None) => return None,
+        }
+        self.send_stirred(ops);
+        Some(())
+    }
+}
+
+/// No callback fails: a failure is some operation's, or news.
+impl Handler for State {
+    #[inline(always)]
+    fn on_recv(&mut self, ops: &mut impl Operations, message: Message<'_>) -> Result<()> {
+        match (Header::decode(message.tag), self.partners.rank_of(message.from)) {
+            (Some(Header::Message(context, tag)), Some(rank)) => {
+                self.on_message(ops, Label { context, rank, tag }, &message)
+            }
+            (header, _) => {
+                self.on_control(ops, message.from, header, &message).unwrap_or_else(|| ops.abort(message.from))
+            }
+        }
+        Ok(())
+    }
+
+    fn on_offer(&mut self, ops: &mut impl Operations, offer: Offer) -> Result<()> {
+        match (Header::decode(offer.tag()), self.partners.rank_of(offer.from())) {
+            (Some(Header::Message(context, tag)), Some(rank)) => {
+                self.on_announced(ops, Label { context, rank, tag }, Body::Offer(offer))
+            }
+            _ => ops.abort(offer.from()),
+        }
+        Ok(())
+    }
+
+    fn on_send(&mut self, _: &mut impl Operations, token: Token, done: Done<Payload>) -> Result<()> {
+        self.ops.take_back(token, done.buffer, done.len, self.partners.blame(done.peer, done.result));
+        Ok(())
+    }
+
+    fn on_landed(&mut self, _: &mut impl Operations, token: Token, done: Done<PayloadMut>) -> Result<()> {
+        self.ops.take_back(
+            token,
+            done.buffer.map(Payload::from),
+            done.len,
+            self.partners.blame(done.peer, done.result),
+        );
+        Ok(())
+    }
+
+    fn on_connect(&mut self, _: &mut impl Operations, peer: Peer) -> Result<()> {
+        self.partners.on_connect(peer);
+        Ok(())
+    }
+
+    fn on_room(&mut self, ops: &mut impl Operations, peer: Peer) -> Result<()> {
+        self.partners.rank_of(peer).inspect(|&rank| self.send_outbox(ops, rank));
+        Ok(())
+    }
+
+    fn on_close(&mut self, ops: &mut impl Operations, peer: Peer, result: Result<()>) -> Result<()> {
+        self.partners.on_close(peer, result);
+        self.send_stirred(ops);
+        Ok(())
+    }
+}

@@ -1,0 +1,213 @@
+//! Blocking sends, receives and probes.
+
+#![expect(unsafe_code, reason = "lends a slice to operations, and waits for them before it returns or unwinds")]
+
+use nearwire_core::{Endpoint, Error, Result};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::Comm;
+use crate::matching::{ANY, Label};
+use crate::node::{Arrived, Memory, Node, Started};
+
+/// The greatest tag.
+pub const MAX_TAG: u32 = (1 << 31) - 1;
+
+/// What messages are made of: any plain type with no padding, such as a number, an array, or a struct that derives
+/// `zerocopy`'s `FromBytes`, `IntoBytes` and `Immutable`. Its bytes go as they are, so all hosts need the same byte order.
+pub trait Element: FromBytes + IntoBytes + Immutable + Copy + 'static {}
+
+impl<T: FromBytes + IntoBytes + Immutable + Copy + 'static> Element for T {}
+
+/// What is known of a message. For a send, the rank is its destination's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status {
+    /// The sender.
+    pub rank: usize,
+    /// Its tag.
+    pub tag: u32,
+    /// Its length.
+    pub bytes: usize,
+}
+
+impl Status {
+    /// How many elements it has, if it has a whole number of them.
+    #[inline]
+    pub fn count<T>(self) -> Option<usize> {
+        self.bytes.is_multiple_of(size_of::<T>()).then(|| self.bytes.checked_div(size_of::<T>()).unwrap_or(0))
+    }
+}
+
+/// Operations on borrowed memory, which are over before the borrow is.
+pub(crate) struct Borrowing<'a, E: Endpoint>(pub(crate) &'a mut Node<E>);
+
+impl<E: Endpoint> Borrowing<'_, E> {
+    #[inline(always)]
+    pub(crate) fn send(self, label: Label, bytes: &[u8], is_synchronous: bool) -> Result<()> {
+        // SAFETY: it is completed here. An unwind on the way aborts the process: see `finish`.
+        self.finish(|node| unsafe {
+            let started = node.start_send(label, Memory::source(bytes), is_synchronous)?;
+            node.complete(started).map(drop)
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn receive(self, pattern: Label, room: &mut [u8]) -> Result<Arrived> {
+        // SAFETY: as above.
+        self.finish(|node| unsafe {
+            node.start_receive(pattern, Memory::room(room)).and_then(|started| node.complete(started))
+        })
+    }
+
+    /// The send starts first, since the other rank is probably waiting for it. It is not waited for if what came is wrong.
+    #[inline(always)]
+    pub(crate) fn exchange(
+        self,
+        label: Label,
+        bytes: &[u8],
+        pattern: Label,
+        room: &mut [u8],
+        is_right: impl Fn(&Arrived) -> bool,
+    ) -> Result<Arrived> {
+        // SAFETY: as above.
+        self.finish(|node| unsafe {
+            let send = node.start_send(label, Memory::source(bytes), false)?;
+            let received = node.start_receive(pattern, Memory::room(room)).and_then(|started| node.complete(started));
+            let is_wrong = !received.as_ref().is_ok_and(is_right);
+            if let (true, Started::Open(id)) = (is_wrong, send) {
+                node.cancel(id, Error::Cancelled);
+            }
+            let sent = node.complete(send);
+            if is_wrong { received } else { sent.and(received) }
+        })
+    }
+
+    /// Runs `work`, which completes all that it starts, and then sends what that has left queued.
+    #[inline(always)]
+    fn finish<T>(self, work: impl FnOnce(&mut Node<E>) -> T) -> T {
+        /// No code of the program's runs meanwhile, so a panic is an endpoint's, which may still have the memory.
+        struct NoUnwinding;
+
+        impl Drop for NoUnwinding {
+            fn drop(&mut self) {
+                std::process::abort();
+            }
+        }
+
+        let guard = NoUnwinding;
+        let outcome = work(self.0);
+        std::mem::forget(guard);
+        self.0.push();
+        outcome
+    }
+}
+
+impl<E: Endpoint> Comm<E> {
+    /// Sends `data`, and returns once that may be changed. A message of over 32 KiB waits for its receive; so does any, once
+    /// 1 MiB of this rank's messages wait there.
+    #[inline]
+    pub fn send<T: Element>(&self, to: usize, tag: u32, data: &[T]) -> Result<()> {
+        self.call("send", || Borrowing(&mut self.node()).send(self.label(to, tag)?, data.as_bytes(), false))
+    }
+
+    /// Like [`send`](Self::send), but always waits until its receive has matched it.
+    pub fn send_sync<T: Element>(&self, to: usize, tag: u32, data: &[T]) -> Result<()> {
+        self.call("send_sync", || Borrowing(&mut self.node()).send(self.label(to, tag)?, data.as_bytes(), true))
+    }
+
+    /// Receives the oldest message from that rank with that tag, at the start of `into`. `None` matches any.
+    ///
+    /// A message that is longer than `into`, or is not a whole number of elements, is an error, and is gone.
+    #[inline]
+    pub fn recv<T: Element>(
+        &self,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+        into: &mut [T],
+    ) -> Result<Status> {
+        self.call("recv", || {
+            let arrived =
+                Borrowing(&mut self.node()).receive(self.pattern(from.into(), tag.into())?, into.as_mut_bytes());
+            self.status(arrived?, size_of::<T>())
+        })
+    }
+
+    /// Like [`recv`](Self::recv), for a message of any length.
+    pub fn recv_vec<T: Element>(
+        &self,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+    ) -> Result<(Status, Vec<T>)> {
+        let Status { rank, tag, bytes } = self.probe(from, tag)?;
+        let mut data = vec![T::new_zeroed(); bytes.div_ceil(size_of::<T>().max(1))];
+        self.recv(rank, tag, &mut data).map(|status| (status, data))
+    }
+
+    /// Sends and receives at once, so that ranks in a ring cannot block each other.
+    #[inline]
+    pub fn send_recv<S: Element, R: Element>(
+        &self,
+        to: usize,
+        send_tag: u32,
+        data: &[S],
+        from: impl Into<Option<usize>>,
+        recv_tag: impl Into<Option<u32>>,
+        into: &mut [R],
+    ) -> Result<Status> {
+        self.call("send_recv", || {
+            let (label, pattern) = (self.label(to, send_tag)?, self.pattern(from.into(), recv_tag.into())?);
+            let arrived =
+                Borrowing(&mut self.node()).exchange(label, data.as_bytes(), pattern, into.as_mut_bytes(), |_| true);
+            self.status(arrived?, size_of::<R>())
+        })
+    }
+
+    /// Waits for the message that [`recv`](Self::recv) would get, and leaves it there.
+    pub fn probe(&self, from: impl Into<Option<usize>>, tag: impl Into<Option<u32>>) -> Result<Status> {
+        self.call("probe", || {
+            let (pattern, node) = (self.pattern(from.into(), tag.into())?, &mut *self.node());
+            loop {
+                match node.probe(pattern)? {
+                    Some(arrived) => return self.status(arrived, 1),
+                    None => node.wait(None),
+                }
+            }
+        })
+    }
+
+    /// Like [`probe`](Self::probe), with no waiting.
+    pub fn try_probe(&self, from: impl Into<Option<usize>>, tag: impl Into<Option<u32>>) -> Result<Option<Status>> {
+        self.call("try_probe", || {
+            let (pattern, node) = (self.pattern(from.into(), tag.into())?, &mut *self.node());
+            node.progress();
+            node.probe(pattern)?.map(|arrived| self.status(arrived, 1)).transpose()
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn label(&self, rank: usize, tag: u32) -> Result<Label> {
+        self.pattern(Some(rank), Some(tag))
+    }
+
+    #[inline(always)]
+    pub(crate) fn pattern(&self, rank: Option<usize>, tag: Option<u32>) -> Result<Label> {
+        #[cold]
+        fn too_great(tag: u32) -> Error {
+            Error::invalid(format_args!("the tag is {tag}; it must be from 0 to {MAX_TAG}"))
+        }
+        let rank = rank.map_or(Ok(ANY), |rank| self.group.checked(rank).map(|rank| rank as u32))?;
+        let tag = tag.map_or(Ok(ANY), |tag| if tag <= MAX_TAG { Ok(tag) } else { Err(too_great(tag)) })?;
+        Ok(Label { context: self.context, rank, tag })
+    }
+
+    /// What the program is told of a message that is to be made of elements of this size.
+    #[inline(always)]
+    pub(crate) fn status(&self, Arrived { rank, tag, len }: Arrived, element: usize) -> Result<Status> {
+        #[cold]
+        fn ragged(len: usize, element: usize) -> Error {
+            Error::invalid(format_args!("a message of {len} bytes is not made of elements of {element} bytes"))
+        }
+        let rank =
+            self.group.rank_of(rank as usize).ok_or(Error::Protocol("it sent on a communicator that it is not in"))?;
+        if len.is_multiple_of(element) { Ok(Status { rank, tag, bytes: len }) } else { Err(ragged(len, element)) }
+    }
+}
