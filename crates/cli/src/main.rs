@@ -6,6 +6,7 @@ mod bench;
 mod check;
 mod info;
 mod one_sided;
+mod run;
 mod target;
 
 use std::io::{self, Write};
@@ -14,7 +15,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-/// Benchmarks, checks and inspects nearwire's transports.
+/// Benchmarks, checks and inspects nearwire's transports, and runs jobs.
 #[derive(Parser)]
 #[command(name = "nearwire", version)]
 struct Arguments {
@@ -30,11 +31,13 @@ enum Command {
     Check(check::Arguments),
     /// Say which transports and mechanisms work here, and what to do about those that do not
     Info,
+    /// Start a program as the ranks of a job on this host
+    Run(run::Arguments),
 }
 
 fn main() -> ExitCode {
     match run() {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         // Whoever was reading, such as `head`, has had enough.
         Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) => {
             ExitCode::FAILURE
@@ -46,14 +49,16 @@ fn main() -> ExitCode {
     }
 }
 
-fn run() -> Result<()> {
+fn run() -> Result<ExitCode> {
     if nearwire_bench::partner::serve_if_asked(nearwire::open)? {
-        return Ok(());
+        return Ok(ExitCode::SUCCESS);
     }
     let out: &mut dyn Write = &mut io::stdout();
     match Arguments::parse().command {
-        Command::Bench(arguments) => bench::run(&arguments, out),
-        Command::Check(arguments) => check::run(&arguments, out),
-        Command::Info => info::run(out),
+        Command::Bench(arguments) => bench::run(&arguments, out)?,
+        Command::Check(arguments) => check::run(&arguments, out)?,
+        Command::Info => info::run(out)?,
+        Command::Run(arguments) => return run::run(arguments),
     }
+    Ok(ExitCode::SUCCESS)
 }

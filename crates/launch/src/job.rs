@@ -13,9 +13,9 @@ use nearwire_core::{Error, Key, Result};
 
 use crate::{Channel, Core};
 
-const RANK: &str = "NEARWIRE_RANK";
+pub(crate) const RANK: &str = "NEARWIRE_RANK";
 /// Tells a rank from a program that a rank has started, which inherits the same environment.
-const PARENT: &str = "NEARWIRE_PARENT";
+pub(crate) const PARENT: &str = "NEARWIRE_PARENT";
 
 /// A set of ranks that share a key which nobody else has.
 #[derive(Clone, Debug)]
@@ -38,23 +38,29 @@ impl Job {
     ///
     /// The kernel kills it when the calling thread ends.
     pub fn spawn(&self, rank: usize, mut command: Command, core: Option<Core>) -> Result<Rank> {
-        let parent = process::id();
-        let prepare = move || {
-            // SAFETY: takes no pointers.
-            check(unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) })?;
-            if parent_id() != parent {
-                return Err(io::ErrorKind::BrokenPipe.into());
-            }
-            core.map_or(Ok(()), Core::set_affinity)
-        };
-        // SAFETY: `prepare` only makes system calls.
-        unsafe { command.pre_exec(prepare) };
-        command.env(Key::VARIABLE, self.key.reveal()).env(RANK, rank.to_string()).env(PARENT, parent.to_string());
+        prepare(&mut command, &self.key, rank, core);
+        command.env(PARENT, process::id().to_string());
         let spawned = UnixStream::pair().and_then(|(ours, theirs)| {
             Ok(Rank { process: command.stdin(OwnedFd::from(theirs)).spawn()?, channel: Channel::new(ours), rank })
         });
         spawned.map_err(|e| Error::system(format_args!("start {}", command.get_program().display()), e))
     }
+}
+
+/// Gives `command` its key, rank and core, and has the kernel kill it when the thread that starts it ends.
+pub(crate) fn prepare(command: &mut Command, key: &Key, rank: usize, core: Option<Core>) {
+    let parent = process::id();
+    let tie = move || {
+        // SAFETY: takes no pointers.
+        check(unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) })?;
+        if parent_id() != parent {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        core.map_or(Ok(()), Core::set_affinity)
+    };
+    // SAFETY: `tie` only makes system calls.
+    unsafe { command.pre_exec(tie) };
+    command.env(Key::VARIABLE, key.reveal()).env(RANK, rank.to_string());
 }
 
 /// A running rank. Dropping it kills and reaps the process.

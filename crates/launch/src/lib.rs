@@ -1,7 +1,11 @@
-//! Starts, pins and reaps the local ranks of a job.
+//! Starts the local ranks of a job, and lets a rank find its job whatever started it.
 //!
-//! A [`Job`] has a fresh key, which its ranks find in their environment. Each [`Rank`] has a [`Channel`] to the process
-//! that started it, on which the two can exchange addresses.
+//! A program calls [`join`] to learn its rank and meet the others, under `mpiexec`, `mpirun`, `srun`, `torchrun` or a
+//! [`Run`], which is what `nearwire run` does.
+//!
+//! A [`Job`] is for a program that starts helpers of its own. It has a fresh key, which they find in their
+//! environment. Each [`Rank`] has a [`Channel`] to the process that started it, on which the two can exchange
+//! addresses.
 //!
 //! ```
 //! use std::process::Command;
@@ -21,8 +25,19 @@
 
 mod channel;
 mod cores;
+mod deadline;
 mod job;
+mod join;
+mod pmi;
+mod rendezvous;
+mod run;
+mod seat;
+mod sys;
+mod text;
+mod wire;
 
 pub use channel::Channel;
 pub use cores::Core;
 pub use job::{Job, Parent, Rank, parent};
+pub use join::{Launcher, Membership, join};
+pub use run::{Ending, Run};
