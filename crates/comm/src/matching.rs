@@ -147,7 +147,9 @@ impl<M> Unexpected<M> {
         match self.search(pattern)? {
             Place::Queued(at) => self.queue.remove(at),
             Place::Filed(serial) => self.filed.remove(&serial).inspect(|(label, _)| {
-                label.patterns().into_iter().for_each(|pattern| drop(self.index.remove(&(pattern, serial))));
+                for pattern in label.patterns() {
+                    self.index.remove(&(pattern, serial));
+                }
             }),
         }
     }

@@ -103,7 +103,7 @@ impl<E: Endpoint> Borrowing<'_, E> {
 
 impl<E: Endpoint> Comm<E> {
     /// Sends `data`, and returns once that may be changed. A message of over 32 KiB waits for its receive; so does any, once
-    /// 1 MiB of this rank's messages wait there.
+    /// 1 MiB of this rank's messages wait there. The first to a rank waits until that has made some call, to connect.
     #[inline]
     pub fn send<T: Element>(&self, to: usize, tag: u32, data: &[T]) -> Result<()> {
         self.call("send", || Borrowing(&mut self.node()).send(self.label(to, tag)?, data.as_bytes(), false))

@@ -32,6 +32,7 @@ pub trait Pending: sealed::Sealed {}
 mod sealed {
     use crate::node::Started;
 
+    #[derive(Debug)]
     pub struct Handle(pub(super) Started, pub(super) usize);
 
     pub trait Sealed {

@@ -26,7 +26,9 @@ pub fn threads<E: Endpoint + Send, T: Send>(
     let endpoints = (0..ranks).map(|_| open()).collect::<Result<Vec<_>>>()?;
     let addresses: Arc<[Address]> = endpoints.iter().map(|endpoint| endpoint.address().clone()).collect();
     let first_error = Mutex::new(None);
-    let note = |error: Error| drop(lock(&first_error).get_or_insert(error));
+    let note = |error: Error| {
+        lock(&first_error).get_or_insert(error);
+    };
     let run = |rank, endpoint| {
         let world = Comm::world(endpoint, rank, Arc::clone(&addresses)).map_err(note).ok()?;
         match world.barrier().and_then(|()| work(&world)) {

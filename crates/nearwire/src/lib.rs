@@ -21,6 +21,8 @@
 //!
 //! Start with [`Endpoint`], [`Operations`] and [`Handler`]. Each transport is a cargo feature. A program that needs only
 //! one can depend on that transport's crate instead, which has the same API.
+//!
+//! For ranks, tags and collectives, start with `join` or `threads`, which come with the feature `comm`.
 
 #![forbid(unsafe_code)]
 
@@ -28,9 +30,15 @@
 compile_error!("enable at least one transport feature: shm, tcp, udp or verbs");
 
 mod any;
+#[cfg(feature = "comm")]
+mod job;
 
 pub use any::AnyEndpoint;
 use any::Kind;
+#[cfg(feature = "comm")]
+pub use job::{join, join_with, threads, threads_with};
+#[cfg(feature = "comm")]
+pub use nearwire_comm as comm;
 pub use nearwire_core::api::*;
 
 struct Entry {

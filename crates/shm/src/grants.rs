@@ -10,12 +10,14 @@ use slab::Slab;
 
 use crate::foreign::xpmem::Segment;
 use crate::shared::gate::Gate;
-use crate::shared::memory::Placed;
+use crate::shared::memory::{DOORS, Placed};
 use crate::shared::ring::Ring;
 
 /// A peer looks at its door again after copying this many bytes.
 pub(crate) const VISIT: usize = 1 << 20;
-/// So one that stays this long has been stopped, or has died.
+/// The door to the buffers of all open messages, for a peer in this process. No region has it.
+pub(crate) const MESSAGES: usize = DOORS - 1;
+/// A peer that stays at one this long has been stopped, or has died.
 const PATIENCE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Grants {
@@ -26,17 +28,19 @@ pub(crate) struct Grants {
     doors: FxHashMap<RegionId, usize>,
     /// Doors that are shut, and that the peer may still be at.
     closing: Vec<usize>,
+    is_this_process: bool,
 }
 
 impl Grants {
-    pub(crate) fn new(segment: Option<Segment>) -> Self {
-        Self { segment, regions: Slab::new(), doors: FxHashMap::default(), closing: Vec::new() }
+    pub(crate) fn new(segment: Option<Segment>, is_this_process: bool, gate: &Gate) -> Self {
+        is_this_process.then(|| gate.open(MESSAGES, 0));
+        Self { segment, regions: Slab::new(), doors: FxHashMap::default(), closing: Vec::new(), is_this_process }
     }
 
     /// Returns the region's door, unless all are in use.
     pub(crate) fn open(&mut self, region: &Arc<Registered>, gate: &Gate) -> Option<usize> {
-        let door =
-            gate.open(self.regions.vacant_key(), region.id().0).then(|| self.regions.insert(Arc::clone(region)))?;
+        let door = (self.regions.len() < MESSAGES).then(|| self.regions.insert(Arc::clone(region)))?;
+        gate.open(door, region.id().0);
         self.doors.insert(region.id(), door);
         Some(door)
     }
@@ -64,6 +68,13 @@ impl Grants {
     pub(crate) fn shut_all(&mut self, gate: &Gate) {
         gate.shut(self.regions.iter().map(|(door, _)| door));
         self.segment = None;
+        if self.is_this_process {
+            // Ordinary memory cannot be given up. But one thread cannot be stopped either, and its copy is short.
+            gate.shut([MESSAGES]);
+            while gate.visited().is_some() {
+                std::thread::yield_now();
+            }
+        }
         self.closing = self.regions.iter().map(|(door, _)| door).collect();
         self.release(gate);
     }

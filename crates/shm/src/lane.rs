@@ -79,6 +79,7 @@ impl Half {
         let space = self.pid.map(|pid| AddressSpace::new(pid, introduction.pledge_address.get() as usize));
         let ring = Placed::<Ring>::open(&ring)?;
         let foreign = Foreign::new(space, sharing, introduction.segment.get(), ring.clone(), counters)?;
+        let grants = Grants::new(self.segment, space.is_some_and(AddressSpace::is_this_process), &self.ring.gate);
         Ok(Lane {
             peer,
             wire: Wire::new(Writer::new(self.ring), Reader::new(ring), door, counters.clone()),
@@ -86,7 +87,7 @@ impl Half {
             exports: Exports::default(),
             imports: Imports::new(peer),
             foreign,
-            grants: Grants::new(self.segment),
+            grants,
             rosters: [false; ROSTERS],
             empty_polls: 0,
             urgent: false,

@@ -116,34 +116,50 @@ mod cases {
     }
 
     pub(crate) fn each_kind_of_region_takes_its_route(stage: &Stage) -> Result<()> {
+        const LEN: usize = 100_000;
         stage.helpers(|helper| {
-            if helper.role == 2 {
-                os::deny(libc::SYS_process_vm_readv, libc::EPERM)?;
+            let mut actor = stage.actor()?;
+            let peer = actor.dial(&helper.address()?)?;
+            let regions = [true, false].map(|it| actor.expose(&pattern::make(LEN, 1), it, Rights::ALL).unwrap());
+            regions.iter().try_for_each(|region| actor.send_key(peer, region))?;
+            // It never sleeps, until it is told to; and then wakes only for the test's next word.
+            loop {
+                while !helper.channel.is_ready()? {
+                    actor.step()?;
+                }
+                helper.channel.receive()?;
+                while !actor.step().and_then(|_| actor.arm())? {}
+                helper.channel.send("asleep").and(helper.channel.receive())?;
+                actor.step().and(helper.channel.send("awake"))?;
             }
-            const LEN: usize = 100_000;
-            let mut pair = [stage.actor()?, stage.actor()?];
-            let address = pair[1].address().clone();
-            let peer = pair[0].connect(&address)?;
-            step_until(&mut pair, |pair| !pair[1].log.connected.is_empty())?;
-            let regions = [true, false].map(|it| pair[1].expose(&pattern::make(LEN, 1), it, Rights::ALL).unwrap());
-            regions.iter().try_for_each(|region| pair[1].send_key(pair[1].log.connected[0], region))?;
-            step_until(&mut pair, |pair| pair[0].log.messages.len() == 2)?;
-            let mut get = |region: &Region, is_asleep| {
-                while is_asleep && !pair[1].step().and_then(|_| pair[1].arm())? {}
-                pair[0].stats().reset_all();
-                pair[0].get(peer, region.key().into(), vec![0u8; LEN].into(), Some(Token(0)))?;
-                step_until(&mut pair, |pair| !pair[0].log.got.is_empty())?;
-                pattern::verify(&pair[0].log.got.remove(0).1.buffer.unwrap(), 1)?;
-                let counters = [Counter::ServedBytes, Counter::CrossMemoryBytes, Counter::Fallbacks];
-                Ok::<_, Error>(counters.map(|counter| pair[0].stats().total(counter) as usize))
-            };
-            assert_eq!(get(&regions[0], false)?, [0, 0, 0]);
-            assert_eq!(get(&regions[1], false)?, [LEN, 0, 0]);
-            assert_eq!(get(&regions[1], true)?, if helper.role == 2 { [LEN, 0, 1] } else { [0, LEN, 0] });
-            pair[0].abort(peer);
-            Ok(())
         });
-        stage.spawn(1)?.join().and(stage.spawn(2)?.join())
+        let mut actor = stage.actor()?;
+        let mut helper = stage.spawn_for(&actor, 1)?;
+        let (peer, pooled, ordinary) = (actor.accept()?, actor.key()?, actor.key()?);
+        let mut get = |key: RemoteKey, is_asleep: bool| {
+            let mut tell =
+                || is_asleep.then(|| helper.channel().send("next").and(helper.channel().receive())).transpose();
+            actor.stats().reset_all();
+            tell()?;
+            actor.get(peer, key.into(), vec![0u8; LEN].into(), Some(Token(0)))?;
+            tell().and(actor.until(|log| !log.got.is_empty()))?;
+            pattern::verify(&actor.log.got.remove(0).1.buffer.unwrap(), 1)?;
+            let counters = [Counter::ServedBytes, Counter::CrossMemoryBytes, Counter::Fallbacks];
+            Ok::<_, Error>(counters.map(|counter| actor.stats().total(counter) as usize))
+        };
+        assert_eq!(get(pooled, true)?, [0, 0, 0]);
+        assert_eq!(get(ordinary, false)?, [LEN, 0, 0]);
+        assert_eq!(get(ordinary, true)?, [0, LEN, 0]);
+        let denied = || os::deny(libc::SYS_process_vm_readv, libc::EPERM).map(|()| get(ordinary, true));
+        assert_eq!(thread::scope(|scope| scope.spawn(denied).join().unwrap())??, [LEN, 0, 1]);
+
+        // Within one process, ordinary memory is at hand.
+        let (itself, own) = (actor.dial(&actor.address().clone())?, actor.expose(&[0; 8], false, Rights::ALL)?);
+        actor.send_key(itself, &own).and(actor.key())?;
+        actor.stats().reset_all();
+        actor.atomic(itself, own.key(), 0, Atomic::FetchAdd(3), None)?;
+        assert_eq!((own.load(0)?, actor.stats().total(Counter::ServedOperations)), (3, 0));
+        Ok(())
     }
 
     pub(crate) fn regions_past_the_last_door_are_served(stage: &Stage) -> Result<()> {
@@ -157,18 +173,23 @@ mod cases {
             regions.iter().try_for_each(|region| actor.atomic(itself, region.key(), 0, Atomic::FetchAdd(3), None))?;
             actor.settle(itself)?;
             assert!(regions.iter().all(|region| region.load(0).is_ok_and(|word| word == 3)));
-            assert_eq!(actor.stats().total(Counter::ServedOperations), 4);
+            assert_eq!(actor.stats().total(Counter::ServedOperations), 5);
         }
         Ok(())
     }
 
     pub(crate) fn xpmem_that_is_out_of_reach_is_named_or_done_without(stage: &Stage) -> Result<()> {
-        stage.helpers(|_| {
-            let open = |xpmem| {
-                let mut settings = Settings::default();
-                settings.xpmem = xpmem;
-                open_with(&stage.config(), &settings).map(Actor::new)
-            };
+        let open = |xpmem| {
+            let mut settings = Settings::default();
+            settings.xpmem = xpmem;
+            open_with(&stage.config(), &settings).map(Actor::new)
+        };
+        stage.helpers(|helper| {
+            if helper.role == 2 {
+                let mut actor = open(Xpmem::Off)?;
+                let peer = actor.connect(&helper.address()?)?;
+                return actor.post(peer, 1, LARGE).and(actor.finish().0);
+            }
             // So it is, even on a host that has it.
             os::deny(libc::SYS_ioctl, libc::EPERM)?;
             let probe = probe().into_iter().find(|probe| probe.mechanism == "XPMEM");
@@ -178,32 +199,44 @@ mod cases {
         });
         stage.spawn(1)?.join()?;
         // One end has it on, and the other has not.
-        let mut settings = Settings::default();
-        settings.xpmem = Xpmem::On;
-        let mut pair =
-            [open_with(&stage.config(), &settings)?, open_with(&stage.config(), &Settings::default())?].map(Actor::new);
-        let address = pair[0].address().clone();
-        let peer = pair[1].connect(&address)?;
-        pair[1].post(peer, 1, LARGE)?;
-        step_until(&mut pair, |pair| !pair[0].log.messages.is_empty())?;
-        assert_eq!(pair[0].log.verified_tags()?, [1]);
-        assert_eq!([Counter::XpmemBytes, Counter::Fallbacks].map(|counter| pair[0].stats().total(counter)), [0, 1]);
-        Ok(())
+        let mut actor = open(Xpmem::On)?;
+        let helper = stage.spawn_for(&actor, 2)?;
+        pattern::verify(&actor.message()?.2, 1)?;
+        assert_eq!([Counter::XpmemBytes, Counter::Fallbacks].map(|counter| actor.stats().total(counter)), [0, 1]);
+        actor.finish().0.and(helper.join())
     }
 
     pub(crate) fn a_buffer_that_was_taken_back_is_not_received(stage: &Stage) -> Result<()> {
-        let (mut sender, mut receiver) = (stage.actor()?, stage.actor()?);
-        receiver.log.hold_offers = true;
-        let peer = sender.connect(&receiver.address().clone())?;
-        sender.post(peer, 0, 100_000)?;
-        while receiver.log.offers.is_empty() {
-            sender.step().and(receiver.step())?;
+        fn take_back(sender: &mut Actor<ShmEndpoint>, peer: Peer) -> Vec<u8> {
+            sender.abort(peer);
+            assert!(sender.ending(peer).is_err());
+            let mut reused: Vec<u8> = sender.log.sent.remove(0).1.buffer.unwrap().into_vec().unwrap();
+            reused.fill(0);
+            reused
         }
-        sender.abort(peer);
-        assert!(sender.ending(peer).is_err());
-        let mut reused: Vec<u8> = sender.log.sent.remove(0).1.buffer.unwrap().into_vec().unwrap();
-        reused.fill(0);
-        assert!(matches!(land(&mut receiver, vec![0u8; 100_000].into()), Err(Error::Connection { .. })));
+        let is_lost =
+            |receiver: &mut _| matches!(land(receiver, vec![0u8; 100_000].into()), Err(Error::Connection { .. }));
+        stage.helpers(|helper| {
+            let mut sender = stage.actor()?;
+            let peer = sender.connect(&helper.address()?)?;
+            sender.post(peer, 0, 100_000).and(sender.hear(&mut helper.channel))?;
+            let _reused = take_back(&mut sender, peer);
+            helper.freeze()
+        });
+        let mut pair = [stage.actor()?, stage.actor()?];
+        pair[1].log.hold_offers = true;
+        let mut helper = stage.spawn_for(&pair[1], 1)?;
+        pair[1].until(|log| !log.offers.is_empty())?;
+        helper.channel().send("take it back").and(helper.channel().receive())?;
+        assert!(is_lost(&mut pair[1]));
+
+        // The same from another thread, whose memory is at hand.
+        let address = pair[1].address().clone();
+        let peer = pair[0].connect(&address)?;
+        pair[0].post(peer, 0, 100_000)?;
+        step_until(&mut pair, |pair| !pair[1].log.offers.is_empty())?;
+        let _reused = take_back(&mut pair[0], peer);
+        assert!(is_lost(&mut pair[1]));
         Ok(())
     }
 

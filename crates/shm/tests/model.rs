@@ -198,7 +198,7 @@ fn no_press_of_a_doorbell_is_missed() {
 fn no_visit_overlaps_the_owners_use_of_a_region_that_is_shut() {
     explore(4, || {
         let (ring, memory) = (shared::new_ring(), loom::sync::Arc::new(loom::cell::UnsafeCell::new(())));
-        assert!(ring.gate.open(0, 10) && ring.gate.open(1, 20));
+        [(0, 10), (1, 20)].into_iter().for_each(|(door, region)| ring.gate.open(door, region));
         let peer = thread::spawn({
             let (ring, memory) = (ring.clone(), memory.clone());
             move || {

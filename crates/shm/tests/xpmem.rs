@@ -23,7 +23,7 @@ mod cases {
     use std::time::Duration;
 
     use nearwire_shm::*;
-    use nearwire_testkit::{os, pattern, step_until};
+    use nearwire_testkit::{os, pattern};
 
     type Stage = nearwire_testkit::Stage<ShmEndpoint>;
 
@@ -81,19 +81,24 @@ mod cases {
     }
 
     pub(crate) fn an_abort_shuts_the_peer_out(stage: &Stage) -> Result<()> {
-        let mut pair = [stage.actor()?, stage.actor()?];
-        pair[1].log.hold_offers = true;
-        let address = pair[1].address().clone();
-        let peer = pair[0].connect(&address)?;
-        (0..2).try_for_each(|tag| pair[0].post(peer, tag, LARGE))?;
-        step_until(&mut pair, |pair| pair[1].log.offers.len() == 2)?;
+        stage.helpers(|helper| {
+            let mut actor = stage.actor()?;
+            let peer = actor.connect(&helper.address()?)?;
+            (0..2).try_for_each(|tag| actor.post(peer, tag, LARGE)).and(actor.hear(&mut helper.channel))?;
+            actor.abort(peer);
+            helper.freeze()
+        });
+        let mut actor = stage.actor()?;
+        actor.log.hold_offers = true;
+        let mut helper = stage.spawn_for(&actor, 1)?;
+        actor.until(|log| log.offers.len() == 2)?;
         for token in 0..2 {
-            let offer = pair[1].offer()?;
-            pair[1].receive(offer, vec![0u8; LARGE].into(), Token(token))?;
-            pair[1].until(|log| log.landed.len() as u64 > token)?;
-            pair[0].abort(peer);
+            (token == 1).then(|| helper.channel().send("abort").and(helper.channel().receive())).transpose()?;
+            let offer = actor.offer()?;
+            actor.receive(offer, vec![0u8; LARGE].into(), Token(token))?;
+            actor.until(|log| log.landed.len() as u64 > token)?;
         }
-        assert!(matches!(pair[1].log.landed[..], [(_, Done { result: Ok(()), .. }), (_, Done { result: Err(_), .. })]));
+        assert!(matches!(actor.log.landed[..], [(_, Done { result: Ok(()), .. }), (_, Done { result: Err(_), .. })]));
         Ok(())
     }
 }

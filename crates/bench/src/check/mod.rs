@@ -3,12 +3,14 @@
 //! The seed and a message's number decide its length, its contents and what each end does with it. So each end knows
 //! what the other must do, and needs no word from it.
 
+mod collectives;
 mod reach;
 mod script;
 mod traffic;
 
 use std::time::{Duration, Instant};
 
+pub use collectives::collectives;
 use nearwire_core::{Endpoint, Error, Result};
 pub use traffic::{Tally, Traffic};
 

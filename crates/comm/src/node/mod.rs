@@ -10,7 +10,7 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nearwire_core::{Address, Endpoint, Error, Result};
+use nearwire_core::{Address, Endpoint, Error, Peer, Result};
 pub(crate) use operations::{Arrived, Memory, Started};
 use operations::{Op, Ops, Stage};
 use partners::Partners;
@@ -34,6 +34,8 @@ pub(crate) struct State {
     unexpected: Unexpected<Body>,
     /// Something has been sent that the endpoint may hold until its next progress.
     has_unpushed: bool,
+    /// Connections that have been sent to, and may not be up yet.
+    opening: Vec<Peer>,
     /// Once the rank is leaving: how many messages it has not received.
     unreceived: Option<usize>,
 }
@@ -42,7 +44,8 @@ impl<E: Endpoint> Node<E> {
     pub(crate) fn new(endpoint: E, rank: usize, addresses: Arc<[Address]>) -> Self {
         let (ops, posted, unexpected) = Default::default();
         let partners = Partners::new(rank, addresses);
-        let state = State { partners, ops, posted, unexpected, has_unpushed: false, unreceived: None };
+        let state =
+            State { partners, ops, posted, unexpected, has_unpushed: false, opening: Vec::new(), unreceived: None };
         Self { endpoint, state, attachments: Vec::new() }
     }
 
@@ -55,11 +58,23 @@ impl<E: Endpoint> Node<E> {
         }
     }
 
-    /// Makes progress if a send needs that to leave.
+    /// Sees to it that what was sent leaves, since the program may compute next. A first message has to wait for its connection.
     #[inline]
     pub(crate) fn push(&mut self) {
+        if !self.state.opening.is_empty() {
+            self.finish_opening();
+        }
         if self.state.has_unpushed {
             self.progress();
+        }
+    }
+
+    #[cold]
+    fn finish_opening(&mut self) {
+        while let Some(peer) = self.state.opening.pop() {
+            while self.state.partners.is_unheard(peer) && !self.state.partners.has_news() {
+                self.wait(None);
+            }
         }
     }
 

@@ -40,6 +40,7 @@ pub(super) struct Partner {
     /// What is left of this rank's budget there, and what it owes the partner of the partner's here.
     pub(super) budget: usize,
     pub(super) owed: usize,
+    pub(super) has_been_sent_to: bool,
     /// Why nothing more will come from it, once all its connections are over.
     fate: Option<Error>,
 }
@@ -50,6 +51,8 @@ struct Connection {
     rank: u32,
     /// A dial that fails shows only that its rank is not there, as after it has left.
     has_opened: bool,
+    /// Once anything has come by it, what is sent leaves with no more work at this end.
+    is_heard: bool,
 }
 
 #[derive(Debug)]
@@ -116,6 +119,19 @@ impl Partners {
         self.connections.get(peer.index())?.filter(|it| it.peer == peer).map(|it| it.rank)
     }
 
+    /// The same, for a peer that has just sent or confirmed something.
+    #[inline]
+    pub(super) fn hear(&mut self, peer: Peer) -> Option<u32> {
+        let connection = self.connections.get_mut(peer.index())?.as_mut().filter(|it| it.peer == peer)?;
+        connection.is_heard = true;
+        Some(connection.rank)
+    }
+
+    /// Whether it is a connection that is open, and by which nothing has come.
+    pub(super) fn is_unheard(&self, peer: Peer) -> bool {
+        self.connections.get(peer.index()).copied().flatten().is_some_and(|it| it.peer == peer && !it.is_heard)
+    }
+
     pub(super) fn peers(&self) -> Vec<Peer> {
         self.connections.iter().flatten().map(|connection| connection.peer).collect()
     }
@@ -172,14 +188,14 @@ impl Partners {
         let has_opened = ops.peer(peer).is_some_and(|info| info.connected);
         // If the connection is over already, its end follows.
         let _ = ops.send(peer, Header::Hello(self.own_rank).encode(), &[]);
-        self.add(Connection { peer, rank, has_opened });
+        self.add(Connection { peer, rank, has_opened, is_heard: false });
         Ok(())
     }
 
     /// Returns false if there is no such rank.
     pub(super) fn on_hello(&mut self, peer: Peer, rank: usize) -> bool {
         (rank < self.by_rank.len())
-            .then(|| self.add(Connection { peer, rank: rank as u32, has_opened: true }))
+            .then(|| self.add(Connection { peer, rank: rank as u32, has_opened: true, is_heard: true }))
             .is_some()
     }
 
@@ -188,7 +204,8 @@ impl Partners {
         self.connections[peer.index()] = Some(connection);
         if self.get_mut(rank).is_none() {
             let outbox = self.news.iter().map(News::message).collect();
-            self.by_rank[rank as usize] = Some(Box::new(Partner { peer, outbox, budget: BUDGET, owed: 0, fate: None }));
+            self.by_rank[rank as usize] =
+                Some(Box::new(Partner { peer, outbox, budget: BUDGET, owed: 0, has_been_sent_to: false, fate: None }));
             self.stirred.push(rank);
         }
     }

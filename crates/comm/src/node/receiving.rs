@@ -190,7 +190,7 @@ impl State {
 impl Handler for State {
     #[inline(always)]
     fn on_recv(&mut self, ops: &mut impl Operations, message: Message<'_>) -> Result<()> {
-        match (Header::decode(message.tag), self.partners.rank_of(message.from)) {
+        match (Header::decode(message.tag), self.partners.hear(message.from)) {
             (Some(Header::Message(context, tag)), Some(rank)) => {
                 self.on_message(ops, Label { context, rank, tag }, &message)
             }
@@ -202,7 +202,7 @@ impl Handler for State {
     }
 
     fn on_offer(&mut self, ops: &mut impl Operations, offer: Offer) -> Result<()> {
-        match (Header::decode(offer.tag()), self.partners.rank_of(offer.from())) {
+        match (Header::decode(offer.tag()), self.partners.hear(offer.from())) {
             (Some(Header::Message(context, tag)), Some(rank)) => {
                 self.on_announced(ops, Label { context, rank, tag }, Body::Offer(offer))
             }
@@ -223,6 +223,11 @@ impl Handler for State {
             done.len,
             self.partners.blame(done.peer, done.result),
         );
+        Ok(())
+    }
+
+    fn on_flush(&mut self, _: &mut impl Operations, _: Token, peer: Peer, _: Result<()>) -> Result<()> {
+        self.partners.hear(peer);
         Ok(())
     }
 

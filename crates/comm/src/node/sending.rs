@@ -1,11 +1,11 @@
 //! Sends: a small message at once, or its envelope first; a large one by the endpoint's offer, which is an envelope too.
 
-use nearwire_core::{Endpoint, Error, MAX_SEND, Operations, Peer, Result};
+use nearwire_core::{Endpoint, Error, MAX_SEND, Operations, Peer, Result, Token};
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::operations::{Arrived, Memory, Op, Stage, Started};
-use super::partners::{Outgoing, cost};
+use super::partners::{Outgoing, Partner, cost};
 use super::{Node, State};
 use crate::matching::Label;
 use crate::wire::{Envelope, Header, OpId};
@@ -19,6 +19,7 @@ impl<E: Endpoint> Node<E> {
         let len = memory.len();
         if let Some(partner) = self.state.partners.get_mut(label.rank)
             && !is_synchronous
+            && partner.has_been_sent_to
             && partner.outbox.is_empty()
             && cost(len) <= partner.budget.min(cost(MAX_SEND))
         {
@@ -37,6 +38,12 @@ impl<E: Endpoint> Node<E> {
 
     #[inline(never)]
     fn queue_send(&mut self, label: Label, memory: Memory, is_synchronous: bool) -> OpId {
+        let partners = &mut self.state.partners;
+        let is_first =
+            |partner: &mut Partner| (!std::mem::replace(&mut partner.has_been_sent_to, true)).then_some(partner.peer);
+        if let Some(peer) = partners.get_mut(label.rank).and_then(is_first).filter(|&peer| partners.is_unheard(peer)) {
+            self.state.opening.extend(self.endpoint.flush(peer, Token(0)).ok().map(|()| peer));
+        }
         let id = self.state.ops.insert(label, memory, Stage::Queued { is_synchronous });
         self.state.partners.post(label.rank, Outgoing::Send(id));
         self.send_posted();

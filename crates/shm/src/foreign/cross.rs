@@ -36,6 +36,10 @@ impl AddressSpace {
         Self { pid, pledge_address }
     }
 
+    pub(crate) fn is_this_process(self) -> bool {
+        self.pid.cast_unsigned() == std::process::id()
+    }
+
     /// Fills `into` from the bytes of `from`, which starts at `address`. Neither exceeds [`MAX_CHUNKS`] or 1 GiB.
     ///
     /// `pledge` is this side's view of the word at the peer's `pledge_address`. The one call reads that word too, which shows

@@ -1,7 +1,10 @@
-//! A peer's ordinary memory: reached by XPMEM, or else read by cross-memory attach. A way that fails once is not tried again.
+//! A peer's ordinary memory: at hand, or reached by XPMEM, or else read by cross-memory attach. A way that fails once is not tried again.
+
+#![expect(unsafe_code, reason = "touches the memory of a peer in this process")]
 
 pub(crate) mod cross;
 mod guard;
+mod threads;
 pub(crate) mod xpmem;
 
 use std::io;
@@ -15,6 +18,7 @@ use nearwire_core::{Counter, Error, Layout, Result};
 use xpmem::{Attachments, Library, Segment};
 
 use crate::Xpmem;
+use crate::grants::MESSAGES;
 use crate::shared::memory::Placed;
 use crate::shared::ring::Ring;
 
@@ -55,10 +59,11 @@ impl Sharing {
 }
 
 pub(crate) struct Foreign {
+    is_this_process: bool,
     attachments: Option<Attachments>,
     is_forced: bool,
     space: Option<AddressSpace>,
-    /// The peer's, for its pledge.
+    /// The peer's, for its pledge and its gate.
     ring: Placed<Ring>,
     counters: Counters,
 }
@@ -71,11 +76,20 @@ impl Foreign {
         ring: Placed<Ring>,
         counters: &Counters,
     ) -> Result<Self> {
+        let is_this_process = space.is_some_and(AddressSpace::is_this_process);
+        let sharing = if is_this_process { Sharing { setting: Xpmem::Off, library: None } } else { sharing };
         let attach = |library| sharing.tolerate(Attachments::new(library, segment));
         let attachments = sharing.library.map_or(Ok(None), attach)?;
         let lacks_xpmem = sharing.setting != Xpmem::Off && attachments.is_none();
         counters.add(Counter::Fallbacks, u64::from(lacks_xpmem) + u64::from(attachments.is_none() && space.is_none()));
-        Ok(Self { attachments, is_forced: sharing.setting == Xpmem::Forced, space, ring, counters: counters.clone() })
+        Ok(Self {
+            is_this_process,
+            attachments,
+            is_forced: sharing.setting == Xpmem::Forced,
+            space,
+            ring,
+            counters: counters.clone(),
+        })
     }
 
     pub(crate) fn is_readable(&self) -> bool {
@@ -84,22 +98,26 @@ impl Foreign {
 
     /// Whether messages are to be read even when the ring is faster.
     pub(crate) fn insists(&self) -> bool {
-        self.is_forced && self.attachments.is_some()
+        self.is_this_process || (self.is_forced && self.attachments.is_some())
     }
 
     /// Fills `into` from the peer's `address`. Returns whether that worked.
     pub(crate) fn read(&mut self, address: usize, into: &mut [u8]) -> bool {
         let (len, whole) = (into.len(), Layout::from(0..into.len()));
         let into = Area::from(into).select(&whole).expect("it is the whole");
-        let copied =
-            self.attached(address, len, len, |theirs| theirs.select(&whole).map(|theirs| theirs.copy_to(into, 0..len)));
+        let copy = |theirs: Area<'_>| theirs.select(&whole).map(|theirs| theirs.copy_to(into, 0..len));
+        if self.is_this_process {
+            // SAFETY: the address is from the ticket of an offer that has not been answered, and is only read.
+            return self.ring.gate.visit(MESSAGES, 0, || unsafe { threads::touch(address, len, copy) }).is_some();
+        }
+        let copied = self.attached(address, len, len, copy);
         // If the pledge still stands, the peer had not taken the buffer back.
         fence(Ordering::SeqCst);
         (copied.is_some() && self.ring.flags().pledge.load(Ordering::Relaxed) != 0)
             || self.read_across(address, &whole, into)
     }
 
-    /// Does an operation on the peer's region at `address`, if that is possible and pays.
+    /// During a visit to its door, does an operation on the peer's region at `address`, if that is possible and pays.
     #[inline(never)]
     pub(crate) fn reach(
         &mut self,
@@ -109,6 +127,10 @@ impl Foreign {
         is_asleep: bool,
     ) -> Option<u64> {
         let Access { key, remote, work } = access;
+        if self.is_this_process {
+            // SAFETY: the address is from the region's pass, the caller is at its door, and the key's rights have been checked.
+            return unsafe { threads::touch(address, key.len(), |region| access.carry_out(region, bytes)) };
+        }
         let is_brief = |layout: &Layout| layout.len() <= CROSS_BYTES && layout.chunk_count() <= cross::MAX_CHUNKS;
         self.attached(address, key.len(), bytes.len(), |region| access.carry_out(region, bytes)).or_else(
             || match work {

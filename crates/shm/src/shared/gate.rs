@@ -17,9 +17,9 @@ pub(crate) struct Gate {
 }
 
 impl Gate {
-    /// For the owner. Returns false if there is no such door.
-    pub(crate) fn open(&self, door: usize, region: u64) -> bool {
-        self.doors.get(door).map(|door| door.store(region | 1, Release)).is_some()
+    /// For the owner.
+    pub(crate) fn open(&self, door: usize, region: u64) {
+        self.doors[door].store(region | 1, Release);
     }
 
     /// For the owner. Once the peer is not [at](Self::visited) these doors, it never touches their regions again.

@@ -18,7 +18,7 @@ pub(super) const DATA: usize = 256 << 10;
 /// Words of a doorbell.
 pub(super) const WORDS: usize = 64;
 /// Regions that one peer can reach directly. Their words take no memory until they are used.
-pub(super) const DOORS: usize = 4096;
+pub(crate) const DOORS: usize = 4096;
 
 /// A structure that can live in shared memory.
 ///
