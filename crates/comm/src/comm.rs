@@ -183,6 +183,8 @@ impl<E: Endpoint> Comm<E> {
     #[cold]
     fn report(&self, name: &'static str, start: Option<Instant>, error: Option<&Error>) {
         start.inspect(|start| self.shared.profile.borrow_mut().record(name, start.elapsed()));
+        // News of a failure is passed on now, since the program may make no more calls for a while.
+        error.inspect(|_| self.node().push());
         match (error, &self.on_error) {
             (Some(error), OnError::Abort) => {
                 eprintln!("nearwire: {name} failed on rank {}: {error}", self.node().state.partners.own_rank);

@@ -127,7 +127,9 @@ impl State {
     /// The rank is leaving, and a sender must not wait for it.
     #[cold]
     pub(super) fn refuse(&mut self, ops: &mut impl Operations, label: Label, body: Body) {
-        self.unreceived = self.unreceived.map(|count| count + 1);
+        // What a collective leaves behind has been reported as its failure.
+        let is_users = label.context == label.context.plain();
+        self.unreceived = self.unreceived.map(|count| count + usize::from(is_users));
         if let Body::Envelope { send, .. } = body {
             self.control(ops, label.rank, Header::Matched(send), Vec::new());
         }
