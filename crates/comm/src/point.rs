@@ -58,26 +58,24 @@ impl<E: Endpoint> Borrowing<'_, E> {
         })
     }
 
-    /// The send starts first, since the other rank is probably waiting for it. It is not waited for if what came is wrong.
+    /// The send starts first, since the other rank is probably waiting for it. It is cancelled if `judge` finds what came wrong.
     #[inline(always)]
     pub(crate) fn exchange(
         self,
-        label: Label,
-        bytes: &[u8],
-        pattern: Label,
-        room: &mut [u8],
-        is_right: impl Fn(&Arrived) -> bool,
+        (label, bytes): (Label, &[u8]),
+        (pattern, room): (Label, &mut [u8]),
+        judge: impl FnOnce(&mut Node<E>, Result<Arrived>) -> Result<Arrived>,
     ) -> Result<Arrived> {
         // SAFETY: as above.
         self.finish(|node| unsafe {
             let send = node.start_send(label, Memory::source(bytes), false)?;
             let received = node.start_receive(pattern, Memory::room(room)).and_then(|started| node.complete(started));
-            let is_wrong = !received.as_ref().is_ok_and(is_right);
-            if let (true, Started::Open(id)) = (is_wrong, send) {
+            let received = judge(node, received);
+            if let (Err(_), Started::Open(id)) = (&received, send) {
                 node.cancel(id, Error::Cancelled);
             }
             let sent = node.complete(send);
-            if is_wrong { received } else { sent.and(received) }
+            received.and_then(|arrived| sent.and(Ok(arrived)))
         })
     }
 
@@ -155,8 +153,8 @@ impl<E: Endpoint> Comm<E> {
     ) -> Result<Status> {
         self.call("send_recv", || {
             let (label, pattern) = (self.label(to, send_tag)?, self.pattern(from.into(), recv_tag.into())?);
-            let arrived =
-                Borrowing(&mut self.node()).exchange(label, data.as_bytes(), pattern, into.as_mut_bytes(), |_| true);
+            let (send, receive) = ((label, data.as_bytes()), (pattern, into.as_mut_bytes()));
+            let arrived = Borrowing(&mut self.node()).exchange(send, receive, |_, arrived| arrived);
             self.status(arrived?, size_of::<R>())
         })
     }

@@ -1,7 +1,8 @@
 //! Ranks as the threads of one process.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex};
-use std::{panic, thread};
+use std::thread;
 
 use nearwire_core::sys::lock;
 use nearwire_core::{Address, Endpoint, Error, Result};
@@ -14,7 +15,7 @@ use crate::Comm;
 ///
 /// # Panics
 ///
-/// If a rank does, once the others have ended.
+/// If a rank does: with the first such panic, once the others have ended.
 pub fn threads<E: Endpoint + Send, T: Send>(
     ranks: usize,
     mut open: impl FnMut() -> Result<E>,
@@ -25,32 +26,31 @@ pub fn threads<E: Endpoint + Send, T: Send>(
     }
     let endpoints = (0..ranks).map(|_| open()).collect::<Result<Vec<_>>>()?;
     let addresses: Arc<[Address]> = endpoints.iter().map(|endpoint| endpoint.address().clone()).collect();
-    let first_error = Mutex::new(None);
-    let note = |error: Error| {
-        lock(&first_error).get_or_insert(error);
-    };
+    let (first_error, first_panic) = (Mutex::new(None), Mutex::new(None));
+    let note = |error: Error| lock(&first_error).get_or_insert(error).clone();
     let run = |rank, endpoint| {
         let world = Comm::world(endpoint, rank, Arc::clone(&addresses)).map_err(note).ok()?;
-        match world.barrier().and_then(|()| work(&world)) {
-            Ok(made) => world.leave().map_err(note).ok().and(Some(made)),
-            Err(error) => {
-                note(error.clone());
-                world.fail(&error);
-                None
+        match catch_unwind(AssertUnwindSafe(|| world.barrier().and_then(|()| work(&world)))) {
+            Ok(Ok(made)) => return world.leave().map_err(note).ok().and(Some(made)),
+            Ok(Err(error)) => world.fail(&note(error)),
+            Err(panic) => {
+                lock(&first_panic).get_or_insert(panic);
+                world.fail(&"its thread has panicked");
             }
         }
+        None
     };
-    let ends = thread::scope(|scope| {
+    let made = thread::scope(|scope| {
         let spawn = |(rank, endpoint)| {
             let builder = thread::Builder::new().name(format!("rank {rank}"));
-            builder
-                .spawn_scoped(scope, move || run(rank, endpoint))
-                .map_err(|e| note(Error::system("start a rank's thread", e)))
+            let spawned = builder.spawn_scoped(scope, move || run(rank, endpoint));
+            spawned.map_err(|e| note(Error::system("start a rank's thread", e))).ok()
         };
-        let handles = Vec::from_iter(endpoints.into_iter().enumerate().flat_map(spawn));
-        Vec::from_iter(handles.into_iter().map(|handle| handle.join()))
+        let handles = Vec::from_iter(endpoints.into_iter().enumerate().filter_map(spawn));
+        Vec::from_iter(handles.into_iter().filter_map(|handle| handle.join().unwrap_or_else(|it| resume_unwind(it))))
     });
-    let made =
-        Vec::from_iter(ends.into_iter().filter_map(|end| end.unwrap_or_else(|panic| panic::resume_unwind(panic))));
+    if let Some(panic) = lock(&first_panic).take() {
+        resume_unwind(panic);
+    }
     lock(&first_error).take().map_or(Ok(made), Err)
 }

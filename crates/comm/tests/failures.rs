@@ -1,6 +1,7 @@
 //! Ranks that die, panic, leave or disagree.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use nearwire_comm::*;
@@ -70,14 +71,15 @@ mod cases {
 
 #[test]
 fn a_panic_in_one_rank_ends_the_others_with_an_error() {
-    let failed = AtomicUsize::new(0);
+    let (failed, started) = (AtomicUsize::new(0), Barrier::new(5));
     let outcome = catch_unwind(AssertUnwindSafe(|| {
         on(5, |world| {
             let mut room = vec![0u8; 100_000];
+            started.wait();
             if world.rank() == 2 {
                 return world.scope(|scope| scope.recv(0, 0, &mut room).map(|_| panic!("on purpose")));
             }
-            assert!(matches!(world.recv(None, None, &mut room), Err(Error::Rank { rank: 2, .. })));
+            names(world.recv(None, None, &mut room), "rank 2: it has failed");
             failed.fetch_add(1, Ordering::Relaxed);
             Ok(())
         })

@@ -17,7 +17,7 @@ use rustc_hash::FxBuildHasher;
 use zerocopy::FromBytes;
 
 use crate::matching::{ANY, Label};
-use crate::node::Arrived;
+use crate::node::{Arrived, Node};
 use crate::point::Borrowing;
 use crate::{Comm, Element, MAX_TAG, Status};
 
@@ -44,22 +44,8 @@ impl<E: Endpoint> Comm<E> {
             // Its forms in place are the same collective.
             let digest = (FxBuildHasher.hash_one((name.trim_end_matches("_in_place"), terms)) >> 7) as u32 & MAX_TAG;
             run(&Round { comm: self, name, digest, rank: self.rank(), size: self.size() })
-                .map_err(|error| self.spoil(name, error))
+                .map_err(|error| self.node().spoil(self.context, name, error))
         })
-    }
-
-    /// Other ranks may be waiting for this one.
-    #[cold]
-    fn spoil(&self, name: &str, error: Error) -> Error {
-        let node = &mut *self.node();
-        let partners = &mut node.state.partners;
-        if let Err(news) = partners.check(self.context) {
-            return news;
-        }
-        partners.spread(Some(self.context), partners.own_rank, &format!("its {name} failed: {error}"));
-        node.send_posted();
-        node.push();
-        error
     }
 }
 
@@ -71,22 +57,23 @@ impl<E: Endpoint> Round<'_, E> {
 
     #[inline]
     fn send(&self, to: usize, bytes: &[u8]) -> Result<()> {
-        let sent = Borrowing(&mut self.comm.node()).send(self.label(to, self.digest)?, bytes, false);
-        sent.map_err(|error| self.explain(to, error))
+        let node = &mut *self.comm.node();
+        Borrowing(node).send(self.label(to, self.digest)?, bytes, false).map_err(|error| self.fail(node, to, error))
     }
 
     #[inline]
     fn receive(&self, from: usize, room: &mut [u8]) -> Result<()> {
-        let len = room.len();
-        self.judge(from, len, Borrowing(&mut self.comm.node()).receive(self.label(from, ANY)?, room))
+        let (node, len) = (&mut *self.comm.node(), room.len());
+        let outcome = Borrowing(node).receive(self.label(from, ANY)?, room);
+        self.judge(node, from, len, outcome).map(drop)
     }
 
     #[inline(always)]
     fn exchange(&self, to: usize, bytes: &[u8], from: usize, room: &mut [u8]) -> Result<()> {
-        let (label, pattern, len) = (self.label(to, self.digest)?, self.label(from, ANY)?, room.len());
-        let outcome = Borrowing(&mut self.comm.node())
-            .exchange(label, bytes, pattern, room, |it| (it.tag, it.len) == (self.digest, len));
-        self.judge(from, len, outcome)
+        let (node, len) = (&mut *self.comm.node(), room.len());
+        let (send, receive) = ((self.label(to, self.digest)?, bytes), (self.label(from, ANY)?, room));
+        let outcome = Borrowing(node).exchange(send, receive, |node, outcome| self.judge(node, from, len, outcome));
+        outcome.map(drop).map_err(|error| self.fail(node, to, error))
     }
 
     /// Sends and receives all at once, each to or from another rank.
@@ -95,43 +82,48 @@ impl<E: Endpoint> Round<'_, E> {
         sends: impl IntoIterator<Item = (usize, &'a [u8])>,
         receives: impl IntoIterator<Item = (usize, &'a mut [u8])>,
     ) -> Result<()> {
-        let (received, sent) = self.comm.run_scope(|scope| {
+        let fail = |rank| move |error| self.fail(&mut self.comm.node(), rank, error);
+        let (outcome, _) = self.comm.run_scope(|scope| {
+            let (mut sent, mut awaited) = (Vec::new(), Vec::new());
             for (to, bytes) in sends {
-                scope.start_send(self.label(to, self.digest)?, bytes, false)?;
+                sent.push((to, scope.start_send(self.label(to, self.digest)?, bytes, false).map_err(fail(to))?));
             }
-            let mut pending = Vec::new();
             for (from, room) in receives {
-                let (len, request) = (room.len(), scope.start_receive(self.label(from, ANY)?, room));
-                pending.push((from, len, request.map_err(|error| self.explain(from, error))?));
+                awaited.push((
+                    from,
+                    room.len(),
+                    scope.start_receive(self.label(from, ANY)?, room).map_err(fail(from))?,
+                ));
             }
-            pending.into_iter().try_for_each(|(from, len, request)| {
-                let arrived = |(Status { tag, bytes, .. }, _)| Arrived { rank: 0, tag, len: bytes };
-                self.judge(from, len, request.finish().map(arrived))
-            })
+            for (from, len, request) in awaited {
+                let outcome =
+                    request.finish().map(|(Status { tag, bytes, .. }, _)| Arrived { rank: 0, tag, len: bytes });
+                self.judge(&mut self.comm.node(), from, len, outcome)?;
+            }
+            sent.into_iter().try_for_each(|(to, request)| request.finish().map(drop).map_err(fail(to)))
         });
-        received.and(sent)
+        outcome
     }
 
     #[inline(always)]
-    fn judge(&self, from: usize, len: usize, outcome: Result<Arrived>) -> Result<()> {
+    fn judge(&self, node: &mut Node<E>, from: usize, len: usize, outcome: Result<Arrived>) -> Result<Arrived> {
         match outcome {
-            Ok(arrived) if (arrived.tag, arrived.len) == (self.digest, len) => Ok(()),
-            Ok(_) => Err(self.disagreement(from)),
-            Err(error) => Err(self.explain(from, error)),
+            Ok(arrived) if (arrived.tag, arrived.len) == (self.digest, len) => Ok(arrived),
+            outcome => Err(self.fail(node, from, outcome.err().unwrap_or(Error::Declined))),
         }
     }
 
+    /// Spreads the cause before anything is cancelled, so that no rank takes a cancellation for the cause.
     #[cold]
-    fn explain(&self, rank: usize, error: Error) -> Error {
-        if let Error::TooLarge { .. } | Error::Declined = error { self.disagreement(rank) } else { error }
-    }
-
-    #[cold]
-    fn disagreement(&self, other: usize) -> Error {
-        let (rank, name) = (self.rank, self.name);
-        Error::invalid(format_args!(
-            "ranks {rank} and {other} disagree on {name}: its size, its root, or that it is next"
-        ))
+    fn fail(&self, node: &mut Node<E>, other: usize, error: Error) -> Error {
+        let Self { rank, name, .. } = self;
+        let cause = match error {
+            Error::TooLarge { .. } | Error::Declined => Error::invalid(format_args!(
+                "ranks {rank} and {other} disagree on {name}: its size, its root, or that it is next"
+            )),
+            error => error,
+        };
+        node.spoil(self.comm.context, name, cause)
     }
 
     /// The rank `steps` further round the ring, and the one as many back.

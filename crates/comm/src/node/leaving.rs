@@ -4,11 +4,9 @@ use std::time::{Duration, Instant};
 
 use nearwire_core::{Endpoint, Error, Result};
 
-use super::Node;
 use super::operations::Stage;
+use super::{GRACE, Node};
 
-/// After a failure, how long the news has to get out before this rank aborts what is left.
-const GRACE: Duration = Duration::from_secs(2);
 const SLICE: Duration = Duration::from_millis(100);
 
 impl<E: Endpoint> Node<E> {

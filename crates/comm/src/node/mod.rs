@@ -7,8 +7,9 @@ mod receiving;
 mod sending;
 
 use std::any::Any;
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nearwire_core::{Address, Endpoint, Error, Peer, Result};
 pub(crate) use operations::{Arrived, Memory, Started};
@@ -17,11 +18,16 @@ use partners::Partners;
 use receiving::Body;
 
 use crate::matching::{Label, Posted, Unexpected};
-use crate::wire::OpId;
+use crate::wire::{Context, OpId};
+
+/// After a failure, how long this rank waits for the others to do their part in ending what is open, before it aborts.
+const GRACE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Node<E: Endpoint> {
     pub(crate) endpoint: E,
     pub(crate) state: State,
+    /// Operations that a failure has doomed while another rank can reach their memory, and how long that has to let go.
+    recalled: VecDeque<(Instant, OpId)>,
     /// Dropped after the endpoint.
     pub(crate) attachments: Vec<Box<dyn Any>>,
 }
@@ -34,8 +40,8 @@ pub(crate) struct State {
     unexpected: Unexpected<Body>,
     /// Something has been sent that the endpoint may hold until its next progress.
     has_unpushed: bool,
-    /// Connections that have been sent to, and may not be up yet.
-    opening: Vec<Peer>,
+    /// Connections that have been sent to, and may not be up yet; and in which context.
+    opening: Vec<(Peer, Context)>,
     /// Once the rank is leaving: how many messages it has not received.
     unreceived: Option<usize>,
 }
@@ -46,13 +52,16 @@ impl<E: Endpoint> Node<E> {
         let partners = Partners::new(rank, addresses);
         let state =
             State { partners, ops, posted, unexpected, has_unpushed: false, opening: Vec::new(), unreceived: None };
-        Self { endpoint, state, attachments: Vec::new() }
+        Self { endpoint, state, recalled: VecDeque::new(), attachments: Vec::new() }
     }
 
     /// Makes progress, with no waiting.
     #[inline]
     pub(crate) fn progress(&mut self) {
         self.state.has_unpushed = false;
+        if !self.recalled.is_empty() {
+            self.enforce_recalls();
+        }
         if let Err(error) = self.endpoint.progress(&mut self.state) {
             self.break_down(error);
         }
@@ -71,8 +80,8 @@ impl<E: Endpoint> Node<E> {
 
     #[cold]
     fn finish_opening(&mut self) {
-        while let Some(peer) = self.state.opening.pop() {
-            while self.state.partners.is_unheard(peer) && !self.state.partners.has_news() {
+        while let Some((peer, context)) = self.state.opening.pop() {
+            while self.state.partners.is_unheard(peer) && self.state.partners.check(context).is_ok() {
                 self.wait(None);
             }
         }
@@ -80,11 +89,42 @@ impl<E: Endpoint> Node<E> {
 
     /// Makes progress until something has happened.
     #[inline]
-    pub(crate) fn wait(&mut self, limit: Option<Duration>) {
+    pub(crate) fn wait(&mut self, mut limit: Option<Duration>) {
         self.state.has_unpushed = false;
+        if !self.recalled.is_empty() {
+            limit = limit.into_iter().chain(self.enforce_recalls()).min();
+        }
         if let Err(error) = self.endpoint.wait(&mut self.state, limit) {
             self.break_down(error);
         }
+    }
+
+    /// Aborts the connections of recalled operations whose time is up. Returns how long the next has left.
+    #[cold]
+    fn enforce_recalls(&mut self) -> Option<Duration> {
+        while let Some(&(deadline, id)) = self.recalled.front() {
+            if let Some(&Op { stage: Stage::Lent { peer, .. }, .. }) = self.state.ops.get(id) {
+                match deadline.checked_duration_since(Instant::now()) {
+                    None => self.endpoint.abort(peer),
+                    left => return left,
+                }
+            }
+            self.recalled.pop_front();
+        }
+        None
+    }
+
+    /// Tells all ranks that a communicator is spoilt, unless it is already. Returns the error that came first.
+    #[cold]
+    pub(crate) fn spoil(&mut self, context: Context, collective: &str, error: Error) -> Error {
+        let partners = &mut self.state.partners;
+        match partners.check(context) {
+            Err(Error::Rank { rank, .. }) if rank == partners.own_rank => {}
+            Err(news) => return news,
+            Ok(()) => partners.spread(Some(context), partners.own_rank, &format!("its {collective} failed: {error}")),
+        }
+        self.send_posted();
+        error
     }
 
     /// Ends every connection, so that every operation ends in bounded time and the other ranks see a failure.
@@ -117,8 +157,15 @@ impl<E: Endpoint> Node<E> {
         let Some(op) = self.state.ops.get_mut(id) else { return true };
         match &mut op.stage {
             Stage::Done(_) => return true,
-            Stage::Lent { peer, objection } => {
-                objection.get_or_insert_with(|| (self.endpoint.cancel(*peer, id.into()), error).1);
+            Stage::Lent { peer, objection, is_recalled } => {
+                if objection.is_none() {
+                    self.endpoint.cancel(*peer, id.into());
+                    *objection = Some(error);
+                }
+                // The other rank may have had its own error already, and make no more calls.
+                if self.state.partners.check(op.label.context).is_err() && !std::mem::replace(is_recalled, true) {
+                    self.recalled.push_back((Instant::now() + GRACE, id));
+                }
                 return false;
             }
             Stage::Posted => self.state.posted.remove(op.label, id),

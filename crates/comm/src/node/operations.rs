@@ -105,8 +105,16 @@ pub(super) enum Stage {
     Lent {
         peer: Peer,
         objection: Option<Error>,
+        /// Whether the other rank has only so long to let go.
+        is_recalled: bool,
     },
     Done(Result<Arrived>),
+}
+
+impl Stage {
+    pub(super) fn lent(peer: Peer) -> Self {
+        Self::Lent { peer, objection: None, is_recalled: false }
+    }
 }
 
 pub(super) struct Op {

@@ -103,7 +103,7 @@ impl State {
             Body::Offer(offer) if len <= room => {
                 let peer = offer.from();
                 match ops.receive(offer, op.memory.lend_mut(), id.into()).map_err(Error::from) {
-                    Ok(()) => op.stage = Stage::Lent { peer, objection: None },
+                    Ok(()) => op.stage = Stage::lent(peer),
                     Err(error) => self.ops.finish(id, Err(error)),
                 }
             }

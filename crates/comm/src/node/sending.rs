@@ -42,7 +42,7 @@ impl<E: Endpoint> Node<E> {
         let is_first =
             |partner: &mut Partner| (!std::mem::replace(&mut partner.has_been_sent_to, true)).then_some(partner.peer);
         if let Some(peer) = partners.get_mut(label.rank).and_then(is_first).filter(|&peer| partners.is_unheard(peer)) {
-            self.state.opening.extend(self.endpoint.flush(peer, Token(0)).ok().map(|()| peer));
+            self.state.opening.extend(self.endpoint.flush(peer, Token(0)).ok().map(|()| (peer, label.context)));
         }
         let id = self.state.ops.insert(label, memory, Stage::Queued { is_synchronous });
         self.state.partners.post(label.rank, Outgoing::Send(id));
@@ -96,7 +96,7 @@ impl State {
         ops.set_class(label.context.class());
         let outcome = if len > MAX_SEND {
             let offered = ops.send_owned(peer, whole, op.memory.lend(), id.into());
-            offered.map(|()| Stage::Lent { peer, objection: None }).map_err(Error::from)
+            offered.map(|()| Stage::lent(peer)).map_err(Error::from)
         } else if is_synchronous || cost(len) > partner.budget {
             let envelope = Envelope { len: U64::new(len as u64), send: U64::new(id.0) };
             ops.send(peer, Header::Envelope(label.context, label.tag).encode(), envelope.as_bytes())
