@@ -3,6 +3,7 @@
 //!
 //! - [`msg_comm`] measures any interconnect that supplies three functions, nearwire's or not.
 //! - A [`Session`] runs that suite, a [`Cell`], [`vis`], [`rma`] or a [check](check::Plan) between any two endpoints.
+//! - [`ranks`] has the benchmarks of a job's ranks, and pairs those off for sessions.
 //! - [`partner`] starts the second process.
 //!
 //! ```
@@ -27,6 +28,7 @@ pub mod check;
 pub mod msg_comm;
 pub mod partner;
 pub mod pattern;
+pub mod ranks;
 pub mod rma;
 mod session;
 pub mod shapes;

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use nearwire_core::{Address, Done, Endpoint, Error, Handler, Message, Offer, Operations};
-use nearwire_core::{Payload, PayloadMut, Peer, Result, Token, from_fn};
+use nearwire_core::{Payload, PayloadMut, Peer, PeerInfo, Result, Token, from_fn};
 
 use crate::trial::Regions;
 use crate::workload::Rig;
@@ -29,6 +29,8 @@ pub(crate) enum Role {
 pub struct Session<E> {
     pub(crate) endpoint: E,
     pub(crate) peer: Peer,
+    /// Whether that is this same endpoint.
+    pub(crate) is_alone: bool,
     heard: VecDeque<String>,
     /// The buffers of the last cell that was timed.
     pub(crate) rig: Option<Rig>,
@@ -37,10 +39,20 @@ pub struct Session<E> {
 }
 
 impl<E: Endpoint> Session<E> {
+    fn new(endpoint: E, peer: Peer) -> Self {
+        Self { endpoint, peer, is_alone: false, heard: VecDeque::new(), rig: None, regions: Regions::default() }
+    }
+
+    /// Is both ends at once, for one-sided operations only.
+    pub(crate) fn alone(mut endpoint: E) -> Result<Self> {
+        let peer = endpoint.connect(&endpoint.address().clone())?;
+        Ok(Self { is_alone: true, ..Self::new(endpoint, peer) })
+    }
+
     /// Leads the follower at `address`.
     pub fn lead(mut endpoint: E, address: &Address) -> Result<Self> {
         let peer = endpoint.connect(address)?;
-        let mut session = Self { endpoint, peer, heard: VecDeque::new(), rig: None, regions: Regions::default() };
+        let mut session = Self::new(endpoint, peer);
         session.say(HELLO)?;
         let start = Instant::now();
         while session.heard.is_empty() && start.elapsed() < GREETING {
@@ -87,13 +99,7 @@ impl<E: Endpoint> Session<E> {
                 return Err(Error::Forked);
             }
             if let Some(peer) = leader {
-                return Ok(Self {
-                    endpoint,
-                    peer,
-                    heard: [HELLO.to_owned()].into(),
-                    rig: None,
-                    regions: Regions::default(),
-                });
+                return Ok(Self { heard: [HELLO.to_owned()].into(), ..Self::new(endpoint, peer) });
             }
         }
     }
@@ -128,6 +134,11 @@ impl<E: Endpoint> Session<E> {
     /// The endpoint, for a look at its counters.
     pub fn endpoint(&self) -> &E {
         &self.endpoint
+    }
+
+    /// What is known of the other end.
+    pub fn partner(&self) -> Option<PeerInfo> {
+        self.endpoint.peer(self.peer)
     }
 
     pub(crate) fn ask(&mut self, request: &str) -> Result<String> {

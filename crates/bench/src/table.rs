@@ -21,12 +21,17 @@ impl fmt::Display for Table {
         let rows =
             self.rows.iter().map(|(label, row)| [label.clone()].into_iter().chain(row.iter().map(text)).collect());
         let lines: Vec<Vec<String>> = [self.headings.clone()].into_iter().chain(rows).collect();
-        let width = lines.iter().flatten().map(String::len).max().unwrap_or(0) + 2;
         writeln!(f, "{}", self.title)?;
-        for line in &lines {
-            line.iter().try_for_each(|cell| write!(f, "{cell:>width$}"))?;
-            writeln!(f)?;
-        }
-        Ok(())
+        write_columns(f, &lines)
     }
+}
+
+/// Writes lines of cells that are all equally wide.
+pub(crate) fn write_columns(f: &mut fmt::Formatter<'_>, lines: &[Vec<String>]) -> fmt::Result {
+    let width = lines.iter().flatten().map(String::len).max().unwrap_or(0) + 2;
+    for line in lines {
+        line.iter().try_for_each(|cell| write!(f, "{cell:>width$}"))?;
+        writeln!(f)?;
+    }
+    Ok(())
 }

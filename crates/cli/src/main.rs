@@ -3,13 +3,16 @@
 #![forbid(unsafe_code)]
 
 mod bench;
+mod cells;
 mod check;
 mod info;
+mod measure;
 mod one_sided;
+mod ranks;
 mod run;
 mod target;
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -27,7 +30,7 @@ struct Arguments {
 enum Command {
     /// Run the msg_comm suite between two processes, on every transport that works here
     Bench(bench::Arguments),
-    /// Send random traffic of every kind both ways, and verify every byte
+    /// Send random traffic of every kind both ways, with collectives if there are ranks, and verify every byte
     Check(check::Arguments),
     /// Say which transports and mechanisms work here, and what to do about those that do not
     Info,
@@ -53,12 +56,11 @@ fn run() -> Result<ExitCode> {
     if nearwire_bench::partner::serve_if_asked(nearwire::open)? {
         return Ok(ExitCode::SUCCESS);
     }
-    let out: &mut dyn Write = &mut io::stdout();
+    let out = &mut io::stdout();
     match Arguments::parse().command {
-        Command::Bench(arguments) => bench::run(&arguments, out)?,
-        Command::Check(arguments) => check::run(&arguments, out)?,
-        Command::Info => info::run(out)?,
-        Command::Run(arguments) => return run::run(arguments),
+        Command::Bench(arguments) => bench::run(&arguments, out),
+        Command::Check(arguments) => check::run(&arguments, out),
+        Command::Info => info::run(out).map(|()| ExitCode::SUCCESS),
+        Command::Run(arguments) => run::run(arguments),
     }
-    Ok(ExitCode::SUCCESS)
 }

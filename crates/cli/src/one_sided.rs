@@ -1,18 +1,17 @@
 //! `nearwire bench vis` and `nearwire bench rma`.
 
 use std::io::Write;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
-use clap::{Args, value_parser};
+use anyhow::{Result, ensure};
+use clap::Args;
 use nearwire::AnyEndpoint;
+use nearwire::comm::Comm;
+use nearwire_bench::ranks::Pairing;
 use nearwire_bench::vis::{self, Placement, Section};
-use nearwire_bench::{Length, Memory, Session, Sweep, Table, parse_size, rma};
+use nearwire_bench::{Memory, Session, Table, parse_size, rma};
 
+use crate::cells::{Sizes, Timing, sweep};
 use crate::target::Target;
-
-/// A day.
-const MOST_MILLISECONDS: u64 = 86_400_000;
 
 /// To clap, a field that is written as a `Vec` takes many values, and this is one.
 type Sections = Vec<Section>;
@@ -64,21 +63,17 @@ pub(crate) struct Vis {
     /// Have both ends issue operations at once
     #[arg(long)]
     duplex: bool,
+    /// Which ranks of a job work together: neighbours, halves or first-last [default: neighbours]
+    #[arg(long)]
+    pairing: Option<Pairing>,
     #[command(flatten)]
     common: Common,
 }
 
 #[derive(Args)]
 pub(crate) struct Rma {
-    /// The length of the first put and get [default: 8]
-    #[arg(long, value_name = "BYTES", value_parser = parse_size)]
-    min_bytes: Option<usize>,
-    /// The greatest length [default: 4MiB]
-    #[arg(long, value_name = "BYTES", value_parser = parse_size)]
-    max_bytes: Option<usize>,
-    /// How much the length grows from row to row: 2 or more [default: 2]
-    #[arg(long)]
-    factor: Option<usize>,
+    #[command(flatten)]
+    sizes: Sizes,
     #[command(flatten)]
     common: Common,
 }
@@ -91,23 +86,12 @@ struct Common {
     /// The target's memory: pool or ordinary
     #[arg(long, default_value = "pool", value_name = "MEMORY")]
     remote_memory: Memory,
-    /// About how long to time each cell [default: 5 for vis, 50 for rma]
-    #[arg(long, value_parser = value_parser!(u64).range(1..=MOST_MILLISECONDS))]
-    milliseconds: Option<u64>,
-    /// Time just this many operations in each cell instead
-    #[arg(long, conflicts_with = "milliseconds", value_parser = value_parser!(u64).range(1..=1_000_000_000_000))]
-    iterations: Option<u64>,
-}
-
-impl Common {
-    fn length(&self, default: Length) -> Length {
-        let time = self.milliseconds.map(Duration::from_millis).map(Length::Time);
-        self.iterations.map(Length::Iterations).or(time).unwrap_or(default)
-    }
+    #[command(flatten)]
+    timing: Timing,
 }
 
 impl Vis {
-    pub(crate) fn run(&self, target: &Target, out: &mut dyn Write) -> Result<()> {
+    pub(crate) fn run(&self, target: &mut Target<'_>, out: &mut dyn Write) -> Result<()> {
         let defaults = vis::Options::default();
         let is_wanted = |section: &Section| if section.is_put() { !self.gets_only } else { !self.puts_only };
         let options = vis::Options {
@@ -118,34 +102,28 @@ impl Vis {
             stride_levels: self.stride_levels.unwrap_or(defaults.stride_levels),
             is_irregular: self.irregular,
             is_duplex: self.duplex,
-            length: self.common.length(defaults.length),
+            length: self.common.timing.or(defaults.length),
             local: Placement { memory: self.common.local_memory, is_contiguous: self.local_contiguous },
             remote: Placement { memory: self.common.remote_memory, is_contiguous: self.remote_contiguous },
         };
         options.validate()?;
-        print_tables(target, out, |session, report| session.vis(&options, report))
+        ensure!(self.pairing.is_none() || target.ranks().is_some(), "--pairing needs --ranks, or a launcher");
+        let pairing = self.pairing.unwrap_or(Pairing::Neighbours);
+        print_tables(target, pairing, out, |session, leaders, report| session.vis(&options, leaders, report))
     }
 }
 
 impl Rma {
-    pub(crate) fn run(&self, target: &Target, out: &mut dyn Write) -> Result<()> {
+    pub(crate) fn run(&self, target: &mut Target<'_>, out: &mut dyn Write) -> Result<()> {
         let defaults = rma::Options::default();
         let options = rma::Options {
-            sizes: sweep([self.min_bytes, self.max_bytes, self.factor], defaults.sizes),
-            length: self.common.length(defaults.length),
+            sizes: self.sizes.or(defaults.sizes),
+            length: self.common.timing.or(defaults.length),
             local_memory: self.common.local_memory,
             remote_memory: self.common.remote_memory,
         };
         options.validate()?;
-        print_tables(target, out, |session, report| session.rma(&options, report))
-    }
-}
-
-fn sweep([least, greatest, factor]: [Option<usize>; 3], default: Sweep) -> Sweep {
-    Sweep {
-        least: least.unwrap_or(default.least),
-        greatest: greatest.unwrap_or(default.greatest),
-        factor: factor.unwrap_or(default.factor),
+        print_tables(target, Pairing::FirstLast, out, |session, _, report| session.rma(&options, report))
     }
 }
 
@@ -153,13 +131,20 @@ type Report<'a> = &'a mut dyn FnMut(&Table) -> nearwire::Result<()>;
 
 /// Runs a benchmark on each transport in turn, and prints its tables as they come.
 fn print_tables(
-    target: &Target,
+    target: &mut Target<'_>,
+    pairing: Pairing,
     out: &mut dyn Write,
-    benchmark: impl Fn(&mut Session<AnyEndpoint>, Report<'_>) -> nearwire::Result<()>,
+    benchmark: impl Fn(&mut Session<AnyEndpoint>, Option<&Comm<AnyEndpoint>>, Report<'_>) -> nearwire::Result<()>,
 ) -> Result<()> {
+    let is_speaker = target.is_speaker();
     for transport in target.transports()? {
-        let mut report = |table: &Table| Ok(writeln!(out, "{transport} {table}")?);
-        target.with_session(transport, |session| benchmark(session, &mut report)).context(transport)?;
+        let mut report = |table: &Table| if is_speaker { Ok(writeln!(out, "{transport} {table}")?) } else { Ok(()) };
+        if target.ranks().is_some() {
+            let work = |session: &mut _, leaders: &_| benchmark(session, Some(leaders), &mut report);
+            target.with_rank(transport, |rank| Ok(rank.in_pairs(pairing, work)?))?;
+        } else {
+            target.with_session(transport, |session| benchmark(session, None, &mut report))?;
+        }
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use nearwire::Transport;
 use nearwire_launch::{Ending, Run};
 
 #[derive(clap::Args)]
@@ -13,8 +14,8 @@ pub(crate) struct Arguments {
     #[arg(short = 'n', long, value_name = "N")]
     ranks: usize,
     /// The transport between the ranks, or auto
-    #[arg(long, value_parser = transport)]
-    transport: Option<String>,
+    #[arg(long, value_parser = nearwire::transport)]
+    transport: Option<Transport>,
     /// Do not keep each rank on a processor of its own, even if there are enough
     #[arg(long)]
     no_pin: bool,
@@ -23,14 +24,13 @@ pub(crate) struct Arguments {
     command: Vec<OsString>,
 }
 
-fn transport(name: &str) -> nearwire::Result<String> {
-    let is_auto = name.trim().eq_ignore_ascii_case("auto");
-    Ok(if is_auto { "auto" } else { nearwire::transport(name)?.name() }.to_owned())
+pub(crate) fn run(Arguments { ranks, transport, no_pin, mut command }: Arguments) -> Result<ExitCode> {
+    let transport = transport.map(|transport| transport.to_string());
+    supervise(&Run { size: ranks, program: command.remove(0), arguments: command, transport, pin: !no_pin })
 }
 
-pub(crate) fn run(Arguments { ranks, transport, no_pin, mut command }: Arguments) -> Result<ExitCode> {
-    let ending =
-        Run { size: ranks, program: command.remove(0), arguments: command, transport, pin: !no_pin }.supervise()?;
+pub(crate) fn supervise(job: &Run) -> Result<ExitCode> {
+    let ending = job.supervise()?;
     if ending != Ending::Succeeded {
         // After a hang-up there is no terminal to write to, and the status still counts.
         let _ = writeln!(io::stderr(), "nearwire: {ending}");

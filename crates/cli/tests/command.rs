@@ -114,6 +114,71 @@ fn rma_prints_a_table_of_sizes_and_one_of_atomics() {
 }
 
 #[test]
+fn measure_runs_on_ranks_of_processes_and_of_threads() {
+    for (arguments, cells) in [
+        ("--layer Comm pingpong:8 rate:0 stream:100k", "pingpong 8 us, rate 0 Mmsg/s, stream 102400 GB/s"),
+        ("allreduce:8 touch:64 allreduce:64k -n 3", "allreduce 8 us, touch 64 GB/s, allreduce 65536 us"),
+        ("--layer threads pingpong:1MiB", "pingpong 1048576 us"),
+    ] {
+        let text = succeeds(&format!("bench measure --transport shm {arguments}"));
+        let lines = text.lines().map(|line| Vec::from_iter(line.split(' ')));
+        assert_eq!(Vec::from_iter(lines.map(|words| [words[0], words[1], words[3]].join(" "))).join(", "), cells);
+    }
+}
+
+#[test]
+fn pingpong_names_the_slowest_and_the_fastest_pair() {
+    let lines = outline("bench pingpong --ranks 3 --transport tcp --max-bytes 128k");
+    assert_eq!(
+        lines[..2],
+        ["tcp, 3 ranks: pingpong between every pair, us one way", "bytes mean slowest ranks fastest ranks"]
+    );
+    let pairs = ["0-1", "0-2", "1-0", "1-2", "2-0", "2-1"];
+    for (line, len) in lines[2..9].iter().zip([16, 128, 512, 2048, 8192, 32768, 131072]) {
+        let masked = pairs.iter().fold(line.clone(), |line, pair| line.replace(pair, "pair"));
+        assert_eq!(masked, format!("{len} # # pair # pair"));
+    }
+    assert_eq!((&*lines[11], &*lines[lines.len() - 1]), ("4 # #", "65536 # #"));
+}
+
+#[test]
+fn collectives_have_a_column_each() {
+    let lines = outline("bench collectives -n 5 --transport auto --max-bytes 50k --factor 100 --iterations 2");
+    let heading = "bytes barrier broadcast reduce allreduce scan gather scatter allgather all_to_all";
+    let row = |bytes| format!("{bytes} -{}", " #".repeat(8));
+    assert_eq!(lines[1..], [heading.into(), format!("0 #{}", " -".repeat(8)), row(4), row(400), row(40_000)]);
+    assert_eq!(outline("bench collectives Bcast -n 1 --transport udp --max-bytes 4")[1..], ["bytes broadcast", "4 #"]);
+}
+
+#[test]
+fn vis_pairs_the_ranks_of_a_job() {
+    for (job, pairs) in [("-n 1", ""), ("-n 4", "2"), ("-n 6 --pairing halves", "3"), ("-n 3 --pairing first-last", "")]
+    {
+        let lines = outline(&format!("bench vis --transport shm --sections EF --max-payload 8 --iterations 2 {job}"));
+        let mean = if pairs.is_empty() { String::new() } else { format!(", mean of {pairs} pairs") };
+        assert_eq!(
+            lines[3..],
+            [&format!("shm F: strided get, chunks of 8 bytes, MiB/s{mean}"), &lines[1], "8 # # # #"]
+        );
+    }
+}
+
+#[test]
+fn check_and_bench_use_the_ranks_of_a_job() {
+    let text = succeeds("check --ranks 5 --seconds 0.2 --max-bytes 100k --seed 5");
+    assert!(
+        text.lines().count() >= 3 && text.lines().all(|line| line.contains("ok with --seed 5 on 5 ranks")),
+        "{text}"
+    );
+
+    let launched =
+        |arguments| succeeds(&format!("run -n 3 --transport tcp -- {} {arguments}", env!("CARGO_BIN_EXE_nearwire")));
+    let text = launched("check --seconds 0 --max-bytes 1k");
+    assert!(text.lines().count() == 1 && text.starts_with("tcp ok") && text.contains("on 3 ranks"), "{text}");
+    assert_eq!(launched("bench --samples 1").matches("jacobi long").count(), 1);
+}
+
+#[test]
 fn check_passes_at_any_greatest_size() {
     for bytes in ["0", "1", "32769", "3MiB"] {
         let text = succeeds(&format!("check --transport shm --seconds 0.1 --max-bytes {bytes} --seed 5"));
@@ -215,6 +280,13 @@ fn bad_input_is_named() {
         ("bench rma --max-bytes 900TiB --local-memory ordinary --remote-memory ordinary", "not enough memory"),
         ("bench --samples 0", "--samples"),
         ("bench --samples 3 measure rate:8", "--samples"),
+        ("bench pingpong --ranks 1", "more than one rank"),
+        ("bench pingpong --ranks 0", "cannot have 0 ranks"),
+        ("bench collectives gossip", "choose from barrier"),
+        ("bench measure allreduce:12", "8 bytes each"),
+        ("bench measure --layer comm touch:8", "--layer endpoint"),
+        ("bench vis --ranks 3", "--pairing first-last"),
+        ("bench vis --pairing halves", "--ranks"),
         ("check --seconds soon", "number of seconds"),
         ("check --max-bytes 900TiB", "not enough memory"),
     ] {

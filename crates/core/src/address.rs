@@ -24,6 +24,8 @@ impl Transport {
     pub const UDP: Self = Self::network("udp");
     /// RDMA verbs.
     pub const VERBS: Self = Self::network("verbs");
+    /// The best of the others for each peer.
+    pub const AUTO: Self = Self::network("auto");
 
     /// A transport of your own within one host, whose addresses are names and paths. The name is in lower case.
     pub const fn local(name: &'static str) -> Self {

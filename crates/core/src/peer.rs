@@ -1,6 +1,7 @@
 //! The names that a program has for its connections and its operations.
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::{Address, Transport};
@@ -52,8 +53,10 @@ pub struct PeerInfo {
     /// The address that was dialled, or the one that the peer gave when it dialled. If that does not lead to the peer
     /// from here, as its loopback address would not, it is the one that the peer called from.
     pub address: Address,
-    /// The transport that carries the connection.
+    /// The transport that carries the connection. It is [`Transport::AUTO`] until that has chosen one.
     pub transport: Transport,
+    /// If the transport was chosen for this peer: why, with what was wrong with each better one.
+    pub why: Option<Arc<str>>,
     /// Whether the handshake is over.
     pub connected: bool,
     /// Bytes sent that the peer has not yet confirmed: small messages with their headers, and large ones whole.
@@ -63,7 +66,7 @@ pub struct PeerInfo {
 impl PeerInfo {
     /// For implementations of `Endpoint`.
     pub fn new(address: Address, transport: Transport, connected: bool, queued_bytes: u64) -> Self {
-        Self { address, transport, connected, queued_bytes }
+        Self { address, transport, why: None, connected, queued_bytes }
     }
 }
 

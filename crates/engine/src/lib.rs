@@ -22,11 +22,13 @@ mod chooser;
 mod control;
 mod dispatch;
 pub mod link;
+mod mixed;
 mod protocol;
 pub mod relay;
 
 pub use chooser::Chooser;
 pub use dispatch::Engine;
 pub use link::Link;
+pub use mixed::{Mixed, Unrouted};
 #[doc(hidden)]
 pub use protocol::queue::parse_frames;

@@ -8,7 +8,7 @@ use std::time::Instant;
 use nearwire_core::provider::{Access, Registered};
 use nearwire_core::stats::{Counters, Path};
 use nearwire_core::sys::Descriptor;
-use nearwire_core::{Error, Payload, PayloadMut, Peer, Result};
+use nearwire_core::{Error, Payload, PayloadMut, Peer, Result, Transport};
 use socket2::{SockAddr, SockRef};
 
 pub use crate::control::Signals;
@@ -34,6 +34,15 @@ pub trait Link {
 
     /// Where work that belongs to no one connection is counted.
     fn counters(&self) -> &Counters;
+
+    /// For a [`Mixed`](crate::Mixed): gives a peer that is not prepared to the link of this transport.
+    fn route(&mut self, _peer: Peer, _transport: Transport) -> Result<()> {
+        Ok(())
+    }
+
+    /// This link is one of a [`Mixed`](crate::Mixed). Others reach the same regions, so no grant may [own](Grant::owns_atomics)
+    /// their atomics.
+    fn share_regions(&mut self) {}
 
     /// Allocates this side of a connection with an authenticated peer, and says what the other side must know of it.
     fn prepare(&mut self, peer: Peer, meeting: Meeting<'_>) -> Result<Parameters>;
@@ -280,8 +289,8 @@ pub enum Event {
     Gone(Peer),
 }
 
-/// Whether a link can sleep.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Whether a link can sleep. The shorter sleep is the lesser.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Sleep {
     /// No: there is work now.
     Busy,

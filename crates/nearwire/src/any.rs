@@ -22,6 +22,7 @@ pub(crate) enum Kind {
     Tcp(nearwire_tcp::TcpEndpoint),
     #[cfg(feature = "udp")]
     Udp(nearwire_udp::UdpEndpoint),
+    Auto(Box<crate::auto::AutoEndpoint>),
 }
 
 macro_rules! with_inner {
@@ -35,6 +36,7 @@ macro_rules! with_inner {
             AnyEndpoint(Kind::Tcp($inner)) => $call,
             #[cfg(feature = "udp")]
             AnyEndpoint(Kind::Udp($inner)) => $call,
+            AnyEndpoint(Kind::Auto($inner)) => $call,
         }
     };
 }

@@ -1,15 +1,15 @@
 //! Ranks in one call: as the processes of a launcher's job, or as threads.
 
 use nearwire_comm::Comm;
-use nearwire_core::provider::variable;
-use nearwire_core::{Address, Config, Endpoint, Key, Result, Transport};
+use nearwire_core::{Address, Config, Endpoint, Error, Key, Result, Transport};
+use nearwire_launch::{Launcher, Membership};
 
-use crate::{AnyEndpoint, open, transport};
+use crate::{AnyEndpoint, open, overriding_transport, transport};
 
 /// The world of the job that this process is part of, whichever launcher started it. Started alone, it is the only rank.
 ///
 /// The transport is the one that `NEARWIRE_TRANSPORT` names. Otherwise it is shared memory if all ranks are on one host,
-/// and TCP if they are not. A process joins once.
+/// and [`auto`](open) if they are not. A process joins once.
 ///
 /// ```
 /// let world = nearwire::join()?;
@@ -26,13 +26,61 @@ pub fn join() -> Result<Comm<AnyEndpoint>> {
 /// Like [`join`], with these settings. A transport that they name overrides the variable. Their key is not used: each job has
 /// its own.
 pub fn join_with(config: &Config) -> Result<Comm<AnyEndpoint>> {
-    let mut job = nearwire_launch::join()?;
-    let endpoint = open(&for_job(config, job.key(), job.is_local())?)?;
-    let addresses = job.exchange(&endpoint.address().to_string())?;
-    let addresses = addresses.iter().map(|address| address.parse()).collect::<Result<Vec<Address>>>()?;
-    let world = Comm::world(endpoint, job.rank(), addresses)?;
-    world.attach(job);
-    world.barrier().map(|()| world)
+    let mut job = Job::join()?;
+    job.world(config).inspect(|world| world.attach(job))
+}
+
+/// This process's place in a launcher's job, for a program that wants several worlds, or endpoints of its own as well.
+///
+/// Keep it until the rank is done: dropping it tells the launcher so.
+#[derive(Debug)]
+pub struct Job(Membership);
+
+impl Job {
+    /// Finds the launcher, and waits for the other ranks. A process joins once, either by this or by [`join`].
+    pub fn join() -> Result<Self> {
+        nearwire_launch::join().map(Self)
+    }
+
+    /// This process's number, from 0.
+    pub fn rank(&self) -> usize {
+        self.0.rank()
+    }
+
+    /// How many ranks the job has.
+    pub fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    /// What started the job.
+    pub fn launcher(&self) -> Launcher {
+        self.0.launcher()
+    }
+
+    /// Whether all ranks share one host and one network namespace.
+    pub fn is_local(&self) -> bool {
+        self.0.is_local()
+    }
+
+    /// These settings, made fit to [`open`] an endpoint that the job's other ranks can reach, and nobody else.
+    pub fn config(&self, config: &Config) -> Result<Config> {
+        for_job(config, self.0.key(), self.is_local())
+    }
+
+    /// A world of all the ranks, on an endpoint of its own. All ranks must call it.
+    pub fn world(&mut self, config: &Config) -> Result<Comm<AnyEndpoint>> {
+        let endpoint = open(&self.config(config)?)?;
+        let addresses = self.0.exchange(&endpoint.address().to_string())?;
+        let addresses = addresses.iter().map(|address| address.parse()).collect::<Result<Vec<Address>>>()?;
+        if let Some(other) = addresses.iter().position(|it| it.scheme() != addresses[0].scheme()) {
+            let (first, second) = (addresses[0].scheme(), addresses[other].scheme());
+            return Err(Error::invalid(format_args!(
+                "rank 0 uses {first} and rank {other} {second}: give all ranks the same NEARWIRE_TRANSPORT"
+            )));
+        }
+        let world = Comm::world(endpoint, self.rank(), addresses)?;
+        world.barrier().map(|()| world)
+    }
 }
 
 /// Runs `work` on `ranks` threads, each with the world of them all, and returns what each gave. A large message between
@@ -63,15 +111,17 @@ pub fn threads_with<T: Send>(
 }
 
 fn for_job(config: &Config, key: &Key, is_local: bool) -> Result<Config> {
-    let named = config.transport.clone().filter(|name| !name.trim().eq_ignore_ascii_case("auto"));
-    let chosen = match named.or_else(|| variable("NEARWIRE_TRANSPORT")) {
-        Some(name) => transport(&name)?,
-        None if is_local && cfg!(feature = "shm") => Transport::SHM,
-        None => Transport::TCP,
-    };
+    let named = config.transport.as_deref().map(transport).transpose()?.filter(|&it| it != Transport::AUTO);
+    let best =
+        if is_local && config.place.is_none() && cfg!(feature = "shm") { Transport::SHM } else { Transport::AUTO };
+    let chosen = named.map_or_else(|| overriding_transport().map(|it| it.unwrap_or(best)), Ok)?;
+    if !is_local && !chosen.crosses_hosts() {
+        let cure = "leave the choice to nearwire, or name tcp, udp or verbs";
+        return Err(Error::invalid(format_args!("the ranks are not all on one host, as {chosen} needs: {cure}")));
+    }
     let mut config = config.clone().with_key(key.clone());
     config.transport = Some(chosen.to_string());
-    if !is_local && chosen.crosses_hosts() && config.place.is_none() && config.interface.is_none() {
+    if !is_local && config.place.is_none() && config.interface.is_none() {
         config.place = Config::listen("0.0.0.0:0")?.place;
     }
     Ok(config)

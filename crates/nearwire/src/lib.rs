@@ -30,16 +30,19 @@
 compile_error!("enable at least one transport feature: shm, tcp, udp or verbs");
 
 mod any;
+mod auto;
 #[cfg(feature = "comm")]
 mod job;
 
 pub use any::AnyEndpoint;
 use any::Kind;
 #[cfg(feature = "comm")]
-pub use job::{join, join_with, threads, threads_with};
+pub use job::{Job, join, join_with, threads, threads_with};
 #[cfg(feature = "comm")]
 pub use nearwire_comm as comm;
 pub use nearwire_core::api::*;
+#[cfg(feature = "comm")]
+pub use nearwire_launch::Launcher;
 
 struct Entry {
     transport: Transport,
@@ -79,15 +82,27 @@ pub fn transports() -> impl Iterator<Item = Transport> {
     ENTRIES.iter().map(|entry| entry.transport)
 }
 
-/// The transport with this name, in any letter case.
+/// The transport with this name, in any letter case: one of [`transports`], or `auto`.
 pub fn transport(name: &str) -> Result<Transport> {
-    entry(&Config::transport(name)).map(|entry| entry.transport)
+    let config = Config::transport(name);
+    if config.allows(Transport::AUTO) { Ok(Transport::AUTO) } else { entry(&config).map(|entry| entry.transport) }
 }
 
 /// Opens an endpoint on the transport that `config` names. If it names none, that is shared memory, or TCP for a host
 /// and a port: the same on every host, so that both ends agree.
+///
+/// On `auto`, each peer gets the first of shared memory, verbs and TCP that really connects, or else the one that
+/// `NEARWIRE_TRANSPORT` names. [`PeerInfo`] says which that is, and why.
 pub fn open(config: &Config) -> Result<AnyEndpoint> {
-    (entry(config)?.open)(config).map(AnyEndpoint)
+    let is_auto = config.transport.is_some() && config.allows(Transport::AUTO);
+    if is_auto { auto::open(config).map(Box::new).map(Kind::Auto) } else { (entry(config)?.open)(config) }
+        .map(AnyEndpoint)
+}
+
+/// The transport that `NEARWIRE_TRANSPORT` names, unless that is `auto`.
+fn overriding_transport() -> Result<Option<Transport>> {
+    let named = nearwire_core::provider::variable("NEARWIRE_TRANSPORT").map(|name| transport(&name));
+    named.transpose().map_err(|error| Error::invalid(format_args!("NEARWIRE_TRANSPORT: {error}")))
 }
 
 /// Tries each mechanism of a transport. The transport works here if the first does.
@@ -103,6 +118,6 @@ fn entry(config: &Config) -> Result<&'static Entry> {
         let name = config.transport.as_deref().unwrap_or_default();
         let known = Vec::from_iter(transports().map(Transport::name)).join(", ");
         let cure = if config.allows(Transport::VERBS) { "; build with `--features verbs`" } else { "" };
-        Error::invalid(format_args!("there is no transport {name:?}: this build has {known}{cure}"))
+        Error::invalid(format_args!("there is no transport {name:?}: this build has {known} and auto{cure}"))
     })
 }

@@ -90,7 +90,8 @@ impl AsRef<[u8]> for Inbox {
 }
 
 impl ShmLink {
-    pub(crate) fn new(settings: &Settings, stats: &Stats, signals: &Signals) -> Result<Self> {
+    /// For a link that is one of several. An endpoint of its own comes from [`open`](crate::open).
+    pub fn new(settings: &Settings, stats: &Stats, signals: &Signals) -> Result<Self> {
         let (doorbell_file, doorbell) = Placed::create(c"nearwire-doorbell")?;
         let bell = Bell::new()?;
         signals.watch(bell.as_fd())?;

@@ -4,6 +4,7 @@
 //! what the other must do, and needs no word from it.
 
 mod collectives;
+mod job;
 mod reach;
 mod script;
 mod traffic;
@@ -11,6 +12,7 @@ mod traffic;
 use std::time::{Duration, Instant};
 
 pub use collectives::collectives;
+pub use job::{JobTally, job};
 use nearwire_core::{Endpoint, Error, Result};
 pub use traffic::{Tally, Traffic};
 

@@ -42,21 +42,35 @@ impl Timing {
 impl<E: Endpoint> Session<E> {
     /// Runs a trial, and fails if either end finds a byte wrong.
     pub(crate) fn lead_trial(&mut self, trial: &Trial) -> Result<Timing> {
+        self.lead_trial_after(trial, || Ok(()))
+    }
+
+    /// The same, and calls `starting` between the warm-up and the timing.
+    pub(crate) fn lead_trial_after(&mut self, trial: &Trial, starting: impl FnOnce() -> Result<()>) -> Result<Timing> {
         let seed = fastrand::u64(..);
-        self.say(&format!("trial {seed} {trial}"))?;
-        self.take_part(Role::Leader, trial, seed)
+        if !self.is_alone {
+            self.say(&format!("trial {seed} {trial}"))?;
+        }
+        self.take_part(Role::Leader, &Trial { is_duplex: trial.is_duplex || self.is_alone, ..*trial }, seed, starting)
     }
 
     pub(crate) fn follow_trial(&mut self, request: &str) -> Result<()> {
         let parsed = request.split_once(' ').and_then(|(seed, trial)| seed.parse().ok().zip(Trial::parse(trial)));
         let (seed, trial) = parsed.ok_or_else(|| unexpected(request))?;
-        self.take_part(Role::Follower, &trial, seed).map(drop)
+        self.take_part(Role::Follower, &trial, seed, || Ok(())).map(drop)
     }
 
-    fn take_part(&mut self, role: Role, trial: &Trial, seed: u64) -> Result<Timing> {
+    fn take_part(
+        &mut self,
+        role: Role,
+        trial: &Trial,
+        seed: u64,
+        starting: impl FnOnce() -> Result<()>,
+    ) -> Result<Timing> {
         let is_leader = role == Role::Leader;
         // Each direction has a payload of its own, so that bytes that went the wrong way do not pass.
-        let (own_seed, other_seed) = if is_leader { (seed, seed ^ 1) } else { (seed ^ 1, seed) };
+        let followers_seed = seed ^ u64::from(!self.is_alone);
+        let (own_seed, other_seed) = if is_leader { (seed, followers_seed) } else { (followers_seed, seed) };
         // The session is needed whole while they are in use.
         let mut regions = std::mem::take(&mut self.regions);
         let (local, target) = regions.renew(&mut self.endpoint, trial, role)?;
@@ -79,6 +93,7 @@ impl<E: Endpoint> Session<E> {
             steps = initiator.warm_up(self, trial.length)?;
             local.prepare(own_seed)?;
         }
+        starting()?;
         steps = steps.min(self.meet(role, steps)?);
 
         let start = Instant::now();

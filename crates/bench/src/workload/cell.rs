@@ -28,10 +28,12 @@ pub enum Workload {
     Indexed,
     /// `Indexed`, with chunks whose lengths vary a little.
     Vector,
+    /// Sums doubles across all ranks, between ordinary buffers. In microseconds.
+    Allreduce,
 }
 
 impl Workload {
-    const NAMES: [(Self, &str); 8] = [
+    const NAMES: [(Self, &str); 9] = [
         (Self::Pingpong, "pingpong"),
         (Self::Rate, "rate"),
         (Self::Stream, "stream"),
@@ -40,6 +42,7 @@ impl Workload {
         (Self::Strided, "strided"),
         (Self::Indexed, "indexed"),
         (Self::Vector, "vector"),
+        (Self::Allreduce, "allreduce"),
     ];
 }
 
@@ -77,7 +80,7 @@ impl Cell {
         match self.workload {
             Workload::Pingpong => 2,
             Workload::Rate | Workload::Stream | Workload::Mapped | Workload::Touch => WINDOW,
-            Workload::Strided | Workload::Indexed | Workload::Vector => 1,
+            Workload::Strided | Workload::Indexed | Workload::Vector | Workload::Allreduce => 1,
         }
     }
 
@@ -87,10 +90,20 @@ impl Cell {
         self.messages_per_step().saturating_mul(each as u64)
     }
 
+    /// Refuses a cell that [ranks](crate::ranks::measure) cannot run.
+    pub fn validate_for_ranks(self) -> Result<()> {
+        let refusal = match self.workload {
+            Workload::Allreduce if !self.bytes.is_multiple_of(size_of::<f64>()) => "sums doubles, of 8 bytes each",
+            Workload::Pingpong | Workload::Rate | Workload::Stream | Workload::Allreduce => return Ok(()),
+            _ => "is for --layer endpoint: ranks run pingpong, rate, stream and allreduce",
+        };
+        Err(Error::invalid(format_args!("{self} {refusal}")))
+    }
+
     pub(super) fn figure(self, seconds_per_step: f64) -> Figure {
         let per_second = self.messages_per_step() as f64 / seconds_per_step;
         let (value, unit) = match self.workload {
-            Workload::Pingpong => (1e6 / per_second, "us"),
+            Workload::Pingpong | Workload::Allreduce => (1e6 / per_second, "us"),
             Workload::Rate => (per_second / 1e6, "Mmsg/s"),
             _ => (self.bytes_per_step() as f64 / seconds_per_step / 1e9, "GB/s"),
         };

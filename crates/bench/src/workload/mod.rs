@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 
 pub use cell::{Cell, Figure, Workload};
 use exchange::Exchange;
-use nearwire_core::{Endpoint, Handler, Operations, Peer, Result};
+use nearwire_core::{Endpoint, Error, Handler, Operations, Peer, Result};
 use touch::Touch;
 
 use crate::Session;
 use crate::session::{Role, unexpected};
 
 /// Messages in one step of every workload that sends bursts.
-const WINDOW: u64 = 64;
+pub(crate) const WINDOW: u64 = 64;
 const ROUNDS: usize = 5;
 const SHORTEST_ROUND: Duration = Duration::from_millis(50);
 
@@ -54,6 +54,7 @@ impl Rig {
             return Ok(rig);
         }
         let work = match cell.workload {
+            Workload::Allreduce => return Err(Error::invalid("an allreduce needs ranks, and a session has none")),
             Workload::Touch => AnyWork::Touch(Touch::new(cell.bytes, peer, role)?),
             _ => AnyWork::Exchange(Box::new(Exchange::new(cell, peer, role)?)),
         };
@@ -61,17 +62,22 @@ impl Rig {
     }
 }
 
+/// `time` times a round of so many steps.
+pub(crate) fn median_of_rounds(cell: Cell, mut time: impl FnMut(u64) -> Result<Duration>) -> Result<Figure> {
+    let mut steps = 1;
+    time(steps)?;
+    while time(steps)? < SHORTEST_ROUND {
+        steps *= 2;
+    }
+    let mut rounds = (0..ROUNDS).map(|_| time(steps)).collect::<Result<Vec<_>>>()?;
+    rounds.sort_unstable();
+    Ok(cell.figure(rounds[ROUNDS / 2].as_secs_f64() / steps as f64))
+}
+
 impl<E: Endpoint> Session<E> {
     /// Measures a cell: the median of 5 rounds, each of enough steps to last 50 ms, after a warm-up.
     pub fn measure(&mut self, cell: Cell) -> Result<Figure> {
-        let mut steps = 1;
-        self.time(cell, steps)?;
-        while self.time(cell, steps)? < SHORTEST_ROUND {
-            steps *= 2;
-        }
-        let mut rounds = (0..ROUNDS).map(|_| self.time(cell, steps)).collect::<Result<Vec<_>>>()?;
-        rounds.sort_unstable();
-        Ok(cell.figure(rounds[ROUNDS / 2].as_secs_f64() / steps as f64))
+        median_of_rounds(cell, |steps| self.time(cell, steps))
     }
 
     /// Times one round of `steps` steps, and checks at both ends that the right bytes arrived.

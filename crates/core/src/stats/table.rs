@@ -63,6 +63,19 @@ impl Counters {
         Self(table)
     }
 
+    /// Counters that no [`Stats`](super::Stats) shows, for traffic whose transport is not known yet.
+    pub fn detached(transport: Transport) -> Self {
+        Self::new(Arc::new(Table::new(transport, &[])))
+    }
+
+    /// Adds all that `other` has counted.
+    pub fn absorb(&self, other: &Self) {
+        for (class, &counter) in Class::ALL.into_iter().flat_map(|class| Counter::ALL.iter().map(move |it| (class, it)))
+        {
+            self.add_for(class, counter, other.0.totals[class as usize][counter as usize].load(Ordering::Relaxed));
+        }
+    }
+
     /// The transport that these count for.
     pub fn transport(&self) -> Transport {
         self.0.transport

@@ -11,11 +11,14 @@
 //!   Ready: terms                ->
 //! ```
 //!
+//! Where there is a choice of transports, Hello also has a proposal. To propose shared memory, the dialler first asks Where, and
+//! then dials the Unix socket that Here names.
+//!
 //! Afterwards, a Ping gets a Pong. Either side may send Refuse, with a reason, at any time. The listener may send Retry instead of Welcome. The header
 //! and Refuse are the same in every version, so that a mismatch can be named.
 
 use nearwire_core::provider::{Proof, random};
-use nearwire_core::{Address, Config, Key, Place, Result};
+use nearwire_core::{Address, Config, Key, Place, Result, Transport};
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -23,7 +26,9 @@ use crate::link::Parameters;
 
 const MAGIC: [u8; 8] = *b"nearwire";
 const VERSION: u16 = 1;
-const MAX_BODY: usize = Parameters::MAX_BYTES + 64;
+/// Enough for the longest terms, and for the longest address with a proposal.
+const MAX_BODY: usize = 2 * Parameters::MAX_BYTES;
+const LONGEST_WHY: usize = 900;
 const HEADER: usize = size_of::<Header>();
 
 mod kind {
@@ -38,6 +43,8 @@ mod kind {
     pub(super) const JOINED: u16 = 8;
     pub(super) const PING: u16 = 9;
     pub(super) const PONG: u16 = 10;
+    pub(super) const WHERE: u16 = 11;
+    pub(super) const HERE: u16 = 12;
 }
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -49,7 +56,7 @@ struct Header {
     len: U32,
 }
 
-/// Followed by the dialler's own address.
+/// Followed by the dialler's own address, and then by any [`Proposal`]: one line for each field.
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 struct Hello {
@@ -80,12 +87,14 @@ pub(crate) struct EndpointId([u8; 16]);
 pub(super) struct Identity {
     pub(super) id: EndpointId,
     pub(super) address: Address,
+    /// Where an endpoint with a network address also listens for peers on its own host.
+    annex: Option<Address>,
     key: Key,
 }
 
 impl Identity {
-    pub(super) fn new(address: Address, key: Key) -> Result<Self> {
-        Ok(Self { id: EndpointId(random()?), address, key })
+    pub(super) fn new(address: Address, annex: Option<Address>, key: Key) -> Result<Self> {
+        Ok(Self { id: EndpointId(random()?), address, annex, key })
     }
 }
 
@@ -94,6 +103,26 @@ impl Identity {
 pub(crate) struct Caller {
     pub(crate) id: EndpointId,
     pub(crate) address: Address,
+    pub(crate) proposal: Option<Proposal>,
+}
+
+/// The transport that a dialler wants to try, where there is a choice.
+#[derive(Debug)]
+pub(crate) struct Proposal {
+    pub(crate) transport: String,
+    /// Why it is that one.
+    pub(crate) why: String,
+}
+
+impl Proposal {
+    pub(crate) fn new(transport: Transport, passed_over: &[String]) -> Self {
+        let why = match passed_over {
+            [] => "it is the first choice".to_owned(),
+            reasons => format!("not {}", reasons.join("; not ")),
+        };
+        let fits = |&(at, letter): &(usize, char)| at + letter.len_utf8() <= LONGEST_WHY;
+        Self { transport: transport.to_string(), why: why.char_indices().take_while(fits).map(|it| it.1).collect() }
+    }
 }
 
 /// What each side brings to a connection.
@@ -129,6 +158,8 @@ pub(super) enum Step {
     Join(Pass),
     Joined,
     Call(Call),
+    /// Hang up, and dial this instead.
+    Here(Address),
     /// Hang up, and dial again a little later.
     Retry,
     /// The peer has hung up, for this reason.
@@ -141,7 +172,10 @@ pub(super) type Objection = String;
 /// What the next message must be.
 #[derive(Debug)]
 pub(super) enum Handshake {
-    Hello,
+    Hello {
+        is_at_annex: bool,
+    },
+    Here,
     Challenge(Transcript),
     Proof(Transcript, Caller),
     Welcome(Transcript),
@@ -187,8 +221,14 @@ impl Transcript {
 
 impl Handshake {
     /// Starts a dial, and returns the first message.
-    pub(super) fn dial(me: &Identity, to: &Address) -> Result<(Self, Vec<u8>)> {
-        let hello = [Hello { nonce: random()?, id: me.id }.as_bytes(), me.address.to_string().as_bytes()].concat();
+    pub(super) fn dial(me: &Identity, to: &Address, proposal: Option<&Proposal>) -> Result<(Self, Vec<u8>)> {
+        let is_local = |it: &Proposal| me.annex.as_ref().is_some_and(|annex| annex.scheme() == it.transport);
+        if proposal.is_some_and(is_local) && matches!(to.place(), Place::Net(_)) {
+            return Ok((Self::Here, encode(kind::WHERE, &[])));
+        }
+        let proposal = proposal.map(|it| format!("\n{}\n{}", it.transport, it.why)).unwrap_or_default();
+        let text = format!("{}{proposal}", me.address);
+        let hello = [Hello { nonce: random()?, id: me.id }.as_bytes(), text.as_bytes()].concat();
         let message = encode(kind::HELLO, &[&hello]);
         Ok((Self::Challenge(Transcript::new(hello, [0; 32], to)), message))
     }
@@ -206,15 +246,21 @@ impl Handshake {
     pub(super) fn step(&mut self, me: &Identity, message: &[u8]) -> Result<Step, Objection> {
         let (header, body) = Header::read_from_prefix(message).map_err(|_| malformed())?;
         let (next, step) = match (std::mem::replace(self, Self::Nothing), header.kind.get()) {
-            (_, kind::REFUSE) => {
-                let reason = String::from_utf8_lossy(body).replace(char::is_control, " ");
-                (Self::Nothing, Step::Refused(reason))
-            }
+            (_, kind::REFUSE) => (Self::Nothing, Step::Refused(printable(body))),
             _ if header.version != VERSION => {
                 let (low, high) = (VERSION.min(header.version.get()), VERSION.max(header.version.get()));
                 return Err(format!("one side speaks protocol version {low} and the other {high}: upgrade the older"));
             }
-            (Self::Hello, kind::HELLO) => Self::greet(me, body)?,
+            (Self::Hello { is_at_annex }, kind::HELLO) => Self::greet(me, is_at_annex, body)?,
+            (Self::Hello { .. }, kind::WHERE) => {
+                let annex = me.annex.as_ref().ok_or("the listener does not offer it")?;
+                (Self::Nothing, Step::Reply(encode(kind::HERE, &[annex.to_string().as_bytes()])))
+            }
+            (Self::Here, kind::HERE) => {
+                // This answer is not authenticated, so it must lead to nothing but another endpoint.
+                let annex = parse_address(body).filter(|it| matches!(it.place(), Place::Name(_)));
+                (Self::Nothing, Step::Here(annex.ok_or_else(malformed)?))
+            }
             (Self::Challenge(mut transcript), kind::CHALLENGE) => {
                 transcript.challenge = body.try_into().map_err(|_| malformed())?;
                 let proof: [u8; 32] = transcript.proof(me, kind::PROOF).into();
@@ -230,9 +276,11 @@ impl Handshake {
                 (Self::Nothing, Step::Terms(terms, pass))
             }
             (Self::Ready, kind::READY) => (Self::Nothing, Step::Terms(parse_terms(body)?, None)),
-            (Self::Hello, kind::JOIN) => (Self::Nothing, Step::Join(body.try_into().map_err(|_| malformed())?)),
+            (Self::Hello { .. }, kind::JOIN) => (Self::Nothing, Step::Join(body.try_into().map_err(|_| malformed())?)),
             (Self::Joined, kind::JOINED) => (Self::Nothing, Step::Joined),
-            (Self::Challenge(_) | Self::Welcome(_) | Self::Joined, kind::RETRY) => (Self::Nothing, Step::Retry),
+            (Self::Challenge(_) | Self::Welcome(_) | Self::Joined | Self::Here, kind::RETRY) => {
+                (Self::Nothing, Step::Retry)
+            }
             (Self::Nothing, kind::PING) => (Self::Nothing, Step::Call(Call::Ping)),
             (Self::Nothing, kind::PONG) => (Self::Nothing, Step::Call(Call::Pong)),
             _ => return Err(malformed()),
@@ -241,16 +289,20 @@ impl Handshake {
         Ok(step)
     }
 
-    fn greet(me: &Identity, body: &[u8]) -> Result<(Self, Step), Objection> {
-        let (hello, address) = Hello::read_from_prefix(body).map_err(|_| malformed())?;
-        let address: Address = str::from_utf8(address).ok().and_then(|text| text.parse().ok()).ok_or_else(malformed)?;
+    fn greet(me: &Identity, is_at_annex: bool, body: &[u8]) -> Result<(Self, Step), Objection> {
+        let (hello, text) = Hello::read_from_prefix(body).map_err(|_| malformed())?;
+        let mut lines = text.splitn(3, |&byte| byte == b'\n');
+        let address = lines.next().and_then(parse_address).ok_or_else(malformed)?;
+        let mut lines = lines.map(printable);
+        let proposal = lines.next().zip(lines.next()).map(|(transport, why)| Proposal { transport, why });
         if address.scheme() != me.address.scheme() {
             return Err(format!("the listener's transport is {}, not {}", me.address.scheme(), address.scheme()));
         }
         let challenge = random().map_err(|e| e.to_string())?;
-        let transcript = Transcript::new(body.to_vec(), challenge, &me.address);
+        let listener = me.annex.as_ref().filter(|_| is_at_annex).unwrap_or(&me.address);
+        let transcript = Transcript::new(body.to_vec(), challenge, listener);
         let reply = encode(kind::CHALLENGE, &[&challenge]);
-        Ok((Self::Proof(transcript, Caller { id: hello.id, address }), Step::Reply(reply)))
+        Ok((Self::Proof(transcript, Caller { id: hello.id, address, proposal }), Step::Reply(reply)))
     }
 
     /// The message that states this side's terms, and the pass that a second socket will show.
@@ -263,6 +315,14 @@ impl Handshake {
         *self = Self::Ready;
         (encode(kind::WELCOME, &[&proof, header.as_bytes(), bytes]), pass)
     }
+}
+
+fn printable(text: &[u8]) -> String {
+    String::from_utf8_lossy(text).replace(char::is_control, " ")
+}
+
+fn parse_address(text: &[u8]) -> Option<Address> {
+    str::from_utf8(text).ok()?.parse().ok()
 }
 
 fn parse_terms(body: &[u8]) -> Result<Terms, Objection> {

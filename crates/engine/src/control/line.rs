@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use nearwire_core::sys::Descriptor;
 use nearwire_core::{Address, Peer};
 
-use super::handshake::{Pass, Terms};
+use super::handshake::{Pass, Proposal, Terms};
 use super::poller::Poller;
 use super::session::Session;
 
@@ -21,6 +21,8 @@ pub(super) struct Line {
     /// The routes of a dial that has not.
     pub(super) attempts: Vec<Descriptor>,
     pub(super) party: Party,
+    /// On a dialler that has a choice of transports.
+    pub(super) proposal: Option<Proposal>,
     /// On a listener: what the second socket of this connection will show.
     pub(super) pass: Option<Pass>,
     /// On a dialler: the line of the second socket, while that is being made.
@@ -51,7 +53,7 @@ impl Party {
 
 impl Line {
     pub(super) fn new(party: Party) -> Self {
-        Self { session: None, attempts: Vec::new(), party, pass: None, second: None, joining: None }
+        Self { session: None, attempts: Vec::new(), party, proposal: None, pass: None, second: None, joining: None }
     }
 
     pub(super) fn take_socket(&mut self, poller: &Poller) -> Option<Descriptor> {

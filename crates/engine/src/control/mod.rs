@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-pub(crate) use handshake::{Call, Caller, Terms};
+pub(crate) use handshake::{Call, Caller, Proposal, Terms};
 use handshake::{Handshake, Identity, Pass, Step};
 use line::{Line, Party};
 use nearwire_core::{Address, Config, Error, Key, Peer, Place, Result, Transport};
@@ -35,7 +35,8 @@ const MAX_STRANGERS: usize = 128;
 const STRANGER_GRACE: Duration = Duration::from_millis(25);
 /// After a handshake message the next is likely soon, so for this long every look polls the sockets.
 const ALERT: Duration = Duration::from_millis(2);
-const LISTENER: usize = usize::MAX - 1;
+/// The keys of the listeners, in their order.
+const LISTENERS: [usize; 2] = [usize::MAX - 1, usize::MAX - 2];
 
 /// Names a control connection, through any redials, until it is closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,9 +63,10 @@ pub(crate) enum News {
 pub(crate) struct Control {
     me: Identity,
     transport: Transport,
-    listener: Listener,
+    /// At the endpoint's address, and then at any annex.
+    listeners: Vec<Listener>,
     network: Network,
-    /// When to listen again, while the listener is not watched.
+    /// When to listen again, while the listeners are not watched.
     deaf_until: Option<Instant>,
     poller: Poller,
     lines: Slab<Line>,
@@ -84,19 +86,19 @@ pub(crate) struct Control {
 }
 
 impl Control {
-    pub(crate) fn open(config: &Config, transport: Transport) -> Result<Self> {
+    /// With an `annex`, it also listens at a name of this host, for that transport.
+    pub(crate) fn open(config: &Config, transport: Transport, annex: Option<Transport>) -> Result<Self> {
         let key = config.key.clone().map_or_else(Key::from_environment, Ok)?;
         let network = Network::new(config);
         let (listener, address) = Listener::open(transport, config.place.as_ref(), &network)?;
-        let poller = Poller::new()?;
-        poller.watch(listener.as_fd(), LISTENER)?;
-        Ok(Self {
-            me: Identity::new(address, key)?,
+        let (second, annex) = annex.map(|annex| Listener::open(annex, None, &network)).transpose()?.unzip();
+        let control = Self {
+            me: Identity::new(address, annex, key)?,
             transport,
-            listener,
+            listeners: [listener].into_iter().chain(second).collect(),
             network,
             deaf_until: None,
-            poller,
+            poller: Poller::new()?,
             lines: Slab::new(),
             strangers: BTreeSet::new(),
             silent: BTreeSet::new(),
@@ -107,7 +109,8 @@ impl Control {
             unsettled: false,
             polled: Duration::ZERO,
             alert_until: Duration::ZERO,
-        })
+        };
+        control.start_listening().map(|()| control)
     }
 
     pub(crate) fn address(&self) -> &Address {
@@ -124,6 +127,11 @@ impl Control {
         socket::aliases(address.place())
     }
 
+    /// Whether `address` is on this host, and in its network namespace.
+    pub(crate) fn is_here(&self, address: &Address) -> bool {
+        if let Place::Net(addresses) = address.place() { network::foreign(addresses).is_empty() } else { true }
+    }
+
     /// The places at which a caller could be dialled from here.
     pub(crate) fn aliases_of_caller(&self, line: LineId, caller: &Caller) -> Vec<Place> {
         let leads_back = socket::leads_back(caller.address.place(), self.me.address.place(), self.socket(line));
@@ -137,8 +145,8 @@ impl Control {
         source.map_or_else(|| caller.address.clone(), |place| Address::new(self.transport, place))
     }
 
-    pub(crate) fn dial(&mut self, peer: Peer, address: &Address) -> Result<LineId> {
-        let key = self.lines.insert(Line::new(Party::dialled(peer, address)));
+    pub(crate) fn dial(&mut self, peer: Peer, address: &Address, proposal: Option<Proposal>) -> Result<LineId> {
+        let key = self.lines.insert(Line { proposal, ..Line::new(Party::dialled(peer, address)) });
         self.redial(key, address).inspect_err(|_| self.remove(key, None))?;
         Ok(LineId(key))
     }
@@ -175,7 +183,7 @@ impl Control {
                     line.hang_up(&self.poller);
                     let (handshake, hello) = match line.joining.as_deref() {
                         Some((.., pass)) => Handshake::join(pass),
-                        None => Handshake::dial(&self.me, address)?,
+                        None => Handshake::dial(&self.me, address, line.proposal.as_ref())?,
                     };
                     self.poller.watch(socket.as_fd(), key)?;
                     return line.session.insert(Session::new(socket, handshake)).write(&hello, &[]);
@@ -260,8 +268,8 @@ impl Control {
 
     pub(crate) fn next(&mut self) -> Option<News> {
         while let Some(key) = self.ready.pop() {
-            if key == LISTENER {
-                self.answer();
+            if let Some(nth) = LISTENERS.iter().position(|&listener| listener == key) {
+                self.answer(nth);
             } else if let Some(news) = self.read(key) {
                 return Some(news);
             }
@@ -270,14 +278,14 @@ impl Control {
         self.expire(Instant::now())
     }
 
-    fn answer(&mut self) {
+    fn answer(&mut self, nth: usize) {
         let now = Instant::now();
         for _ in 0..MAX_STRANGERS / 4 {
             let crowded = self.strangers.first().filter(|_| self.strangers.len() >= MAX_STRANGERS).copied();
             if let Some((since, _)) = crowded.filter(|&(since, _)| now < since + STRANGER_GRACE) {
                 return self.stop_listening(since + STRANGER_GRACE);
             }
-            let socket = match self.listener.accept() {
+            let socket = match self.listeners[nth].accept() {
                 Visit::Accepted(socket) => socket,
                 Visit::Unaffordable(socket, error) => {
                     // Strangers must not use up the descriptors that a real peer needs.
@@ -292,7 +300,7 @@ impl Control {
             };
             crowded.inspect(|&(_, key)| self.defer(LineId(key)));
             let watched = self.poller.watch(socket.as_fd(), self.lines.vacant_key());
-            let session = Some(Session::new(socket, Handshake::Hello));
+            let session = Some(Session::new(socket, Handshake::Hello { is_at_annex: nth > 0 }));
             let key = self.lines.insert(Line { session, ..Line::new(Party::Stranger { since: now }) });
             self.strangers.insert((now, key));
             self.silent.insert((now, key));
@@ -303,8 +311,12 @@ impl Control {
         }
     }
 
+    fn start_listening(&self) -> Result<()> {
+        self.listeners.iter().zip(LISTENERS).try_for_each(|(listener, key)| self.poller.watch(listener.as_fd(), key))
+    }
+
     fn stop_listening(&mut self, until: Instant) {
-        self.poller.forget(self.listener.as_fd());
+        self.listeners.iter().for_each(|listener| self.poller.forget(listener.as_fd()));
         self.deaf_until = Some(until);
     }
 
@@ -341,6 +353,11 @@ impl Control {
             Ok(Step::Terms(terms, None)) => News::Terms(peer, terms),
             Ok(Step::Terms(terms, Some(pass))) => return self.start_join(key, peer, terms, pass),
             Ok(Step::Call(call)) => News::Call(peer, call),
+            Ok(Step::Here(annex)) => {
+                line.hang_up(&self.poller);
+                line.party = Party::dialled(peer, &annex);
+                News::Failed(peer, self.redial(key, &annex).err()?)
+            }
             Ok(Step::Joined) => return self.on_joined(key, peer),
             Ok(Step::Refused(reason)) => News::HungUp(peer, Some(reason)),
             Err(Ending::HungUp) => News::HungUp(peer, None),
@@ -359,8 +376,8 @@ impl Control {
         while let Some(&(_, key)) = self.silent.first().filter(|(since, _)| now - *since >= self.stranger_timeout) {
             self.defer(LineId(key));
         }
-        if self.deaf_until.is_some_and(|until| until <= now) {
-            self.deaf_until = self.poller.watch(self.listener.as_fd(), LISTENER).err().map(|_| now + STRANGER_GRACE);
+        if self.deaf_until.take_if(|until| *until <= now).is_some() && self.start_listening().is_err() {
+            self.stop_listening(now + STRANGER_GRACE);
         }
         while let Some(&(at, key)) = self.redials.first().filter(|(at, _)| *at <= now) {
             self.redials.remove(&(at, key));

@@ -96,8 +96,13 @@ pub(super) fn routes(addresses: &[SocketAddr]) -> Vec<SocketAddr> {
     if addresses.len() < 2 {
         return addresses.to_vec();
     }
-    let own = interfaces::addresses(None).unwrap_or_default();
-    let is_foreign = |address: &&SocketAddr| !address.ip().is_loopback() && !own.contains(&address.ip());
-    let foreign: Vec<_> = addresses.iter().filter(is_foreign).copied().collect();
+    let foreign = foreign(addresses);
     if foreign.is_empty() { addresses.to_vec() } else { foreign }
+}
+
+/// Those that are not this host's own.
+pub(super) fn foreign(addresses: &[SocketAddr]) -> Vec<SocketAddr> {
+    let own = interfaces::addresses(None).unwrap_or_default();
+    let is_own = |ip: IpAddr| ip.is_loopback() || ip.is_unspecified() || own.contains(&ip);
+    addresses.iter().filter(|address| !is_own(address.ip().to_canonical())).copied().collect()
 }

@@ -1,6 +1,7 @@
 //! Control sockets: where an address leads.
 
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use nearwire_core::provider::random;
@@ -64,7 +65,10 @@ impl Listener {
                 self.spare = None;
                 match accept() {
                     Ok(socket) => Visit::Unaffordable(socket, Error::system("accept a connection", e)),
-                    Err(e) if e.kind() == io::ErrorKind::WouldBlock => Visit::Nobody,
+                    Err(e) if e.kind() == io::ErrorKind::WouldBlock => {
+                        self.spare = unix_stream().ok();
+                        Visit::Nobody
+                    }
                     Err(_) => Visit::Blocked,
                 }
             }
@@ -133,8 +137,9 @@ pub(super) fn leads_back(given: &Place, own: &Place, call: BorrowedFd<'_>) -> bo
     match (given, own) {
         // Otherwise it listens on loopback, say, or is behind a translation of addresses.
         (Place::Net(addresses), _) => {
-            let source = SockRef::from(&call).peer_addr().ok().and_then(|source| source.as_socket());
-            source.is_some_and(|source| addresses.iter().any(|given| given.ip() == source.ip().to_canonical()))
+            let is_given = |source: SocketAddr| addresses.iter().any(|given| given.ip() == source.ip().to_canonical());
+            // One that came to the annex shares this network namespace.
+            SockRef::from(&call).peer_addr().is_ok_and(|source| source.as_socket().is_none_or(is_given))
         }
         // One that came through a socket file may have its name in another network namespace.
         (Place::Name(_), Place::Path(_)) => false,

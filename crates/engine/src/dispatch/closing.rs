@@ -70,14 +70,14 @@ impl<L: Link> Hub<L> {
         let Some(connection) = self.connections.live(peer) else { return };
         connection.line.take().inspect(|&line| self.control.close(line, None));
         connection.last_words = last_words;
-        if connection.is_linked() { self.link.hang_up(peer) } else { self.on_ended(peer) }
+        if connection.has_link() { self.link.hang_up(peer) } else { self.on_ended(peer) }
     }
 
     pub(super) fn on_objection(&mut self, peer: Peer, objection: &str) {
         let Some(connection) = self.connections.live(peer) else { return };
         connection.line.take().inspect(|&line| self.control.close(line, Some(objection)));
         let error = connection.broken(objection);
-        self.end(peer, Err(error));
+        self.fail(peer, error);
     }
 
     pub(super) fn on_link_failed(&mut self, peer: Peer, error: Error) {
@@ -87,18 +87,18 @@ impl<L: Link> Hub<L> {
             return self.on_ended(peer);
         }
         let error = if let Error::System { message, .. } = error { connection.broken(&message) } else { error };
-        self.end(peer, Err(error));
+        self.fail(peer, error);
     }
 
     /// The peer has gone, and all that it sent has been read.
     pub(super) fn on_ended(&mut self, peer: Peer) {
         let Some(connection) = self.connections.live(peer) else { return };
-        let result = match connection.last_words.as_deref() {
-            _ if connection.farewell.is_over() => Ok(()),
-            Some(reason) => Err(connection.broken(reason)),
-            None => Err(connection.broken("the peer's process ended without closing the connection")),
-        };
-        self.end(peer, result);
+        if connection.farewell.is_over() {
+            return self.end(peer, Ok(()));
+        }
+        let reason = connection.last_words.as_deref();
+        let error = connection.broken(reason.unwrap_or("the peer's process ended without closing the connection"));
+        self.fail(peer, error);
     }
 
     /// Lets go of the connection, with no more help from the peer.
@@ -112,7 +112,7 @@ impl<L: Link> Hub<L> {
         });
         connection.line.take().inspect(|&line| self.control.close(line, last_words.as_deref()));
         connection.failure = connection.failure.take().or(result.err());
-        connection.phase = Phase::Ending;
+        let is_disconnected = std::mem::replace(&mut connection.phase, Phase::Ending) == Phase::Retreating;
         connection.queue.clear();
         connection.backlog = Backlog::default();
         for alias in &connection.aliases {
@@ -121,12 +121,17 @@ impl<L: Link> Hub<L> {
             }
         }
         connection.granted.drain().for_each(|(region, _)| self.regions.forget_peer(region, peer));
-        self.link.disconnect(peer);
+        if !is_disconnected {
+            self.link.disconnect(peer);
+        }
     }
 
     /// The link has given back all that it held. Completes the rest, and then reports the end.
     pub(super) fn on_gone(&mut self, peer: Peer) {
         let Some(connection) = self.connections.get_mut(peer) else { return };
+        if connection.phase == Phase::Retreating {
+            return self.propose_next(peer);
+        }
         let requests = std::mem::take(&mut connection.requests);
         for early in std::mem::take(&mut connection.early_offers) {
             self.complete_send(peer, early.id, Some(early.payload));

@@ -1,11 +1,14 @@
 //! All that is known of one connection, and the table of them.
 
+use std::sync::Arc;
+
 use nearwire_core::provider::RegionId;
 use nearwire_core::stats::Counters;
 use nearwire_core::{Address, Config, Error, Payload, Peer, Place, RemoteKey, Result};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
+use super::choosing::Choice;
 use super::serving::Inflow;
 use crate::control::LineId;
 use crate::link::{Limits, Pass, TransferId};
@@ -26,6 +29,10 @@ pub(super) enum Phase {
     Dialling,
     /// This side has stated its terms, and waits for the dialler's.
     Answering,
+    /// With a choice of transports: the link is on trial, and carries nothing else.
+    Trying,
+    /// With a choice of transports: one has failed, and its link is letting go before the next is tried.
+    Retreating,
     /// The link is up, but messages wait until the handler has heard so.
     Established,
     Open,
@@ -63,6 +70,10 @@ pub(super) struct Connection {
     pub(super) aliases: Vec<Place>,
     pub(super) phase: Phase,
     pub(super) line: Option<LineId>,
+    /// Present until one of several transports has been chosen.
+    pub(super) choice: Option<Box<Choice>>,
+    /// Why it was that one.
+    pub(super) why: Option<Arc<str>>,
     pub(super) limits: Limits,
     /// Whether the program has the `Peer`, and so must hear of its end.
     pub(super) known: bool,
@@ -102,6 +113,12 @@ impl Connection {
     #[inline]
     pub(super) fn is_linked(&self) -> bool {
         matches!(self.phase, Phase::Established | Phase::Open)
+    }
+
+    /// Whether it is linked, or its link is on trial.
+    #[inline]
+    pub(super) fn has_link(&self) -> bool {
+        self.is_linked() || self.phase == Phase::Trying
     }
 
     #[inline]
@@ -147,7 +164,7 @@ pub(super) struct Connections(Slab<Connection>);
 
 impl Connections {
     /// Adds a connection that has not been dialled or answered yet.
-    pub(super) fn add(&mut self, address: &Address, window: usize, counters: &Counters) -> Result<&mut Connection> {
+    pub(super) fn add(&mut self, address: &Address, window: usize, counters: Counters) -> Result<&mut Connection> {
         let entry = self.0.vacant_entry();
         if entry.key() >= Peer::MAX {
             return Err(Error::invalid(format_args!("an endpoint can have at most {} peers", Peer::MAX)));
@@ -160,7 +177,9 @@ impl Connections {
             aliases: Vec::new(),
             phase: Phase::Dialling,
             line: None,
-            limits: Limits { largest_write: 0, window, lend_from: usize::MAX, counters: counters.clone() },
+            choice: None,
+            why: None,
+            limits: Limits { largest_write: 0, window, lend_from: usize::MAX, counters },
             known: false,
             is_itself: false,
             failure: None,

@@ -41,6 +41,8 @@ pub(super) struct Hub<L> {
     pub(super) link: L,
     pub(super) control: Control,
     pub(super) transport: Transport,
+    /// The transports to try for each peer, in order. There are none if the link is just one.
+    pub(super) choices: Vec<Transport>,
     pub(super) connections: Connections,
     /// The latest connection to each place.
     pub(super) by_place: FxHashMap<Place, Peer>,
@@ -64,13 +66,20 @@ pub(super) struct Hub<L> {
 }
 
 impl<L: Link> Hub<L> {
-    pub(super) fn new(link: L, control: Control, transport: Transport, config: &Config) -> Result<Self> {
+    pub(super) fn new(
+        link: L,
+        control: Control,
+        transport: Transport,
+        choices: &[Transport],
+        config: &Config,
+    ) -> Result<Self> {
         let mailbox = Arc::new(Mailbox::new()?);
         control.signals().watch(mailbox.descriptor())?;
         Ok(Self {
             link,
             control,
             transport,
+            choices: choices.to_vec(),
             connections: Connections::default(),
             by_place: FxHashMap::default(),
             waiting: Vec::new(),
@@ -191,7 +200,9 @@ impl<L: Link> Operations for Hub<L> {
         let connection = self.connections.get(peer)?;
         let queued = connection.credits.in_flight() + connection.departures.bytes();
         let transport = connection.limits.counters.transport();
-        Some(PeerInfo::new(connection.address.clone(), transport, connection.is_linked(), queued))
+        let mut info = PeerInfo::new(connection.address.clone(), transport, connection.is_linked(), queued);
+        info.why = connection.why.clone().filter(|_| connection.choice.is_none());
+        Some(info)
     }
 
     fn cancel(&mut self, peer: Peer, token: Token) {

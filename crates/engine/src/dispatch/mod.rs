@@ -2,6 +2,7 @@
 
 mod accessing;
 mod callbacks;
+mod choosing;
 mod closing;
 mod connection;
 mod hub;
@@ -65,10 +66,21 @@ impl<L: Link> Engine<L> {
         transport: Transport,
         new_link: impl FnOnce(&Stats, &Signals) -> Result<L>,
     ) -> Result<Self> {
+        Self::open_with_choices(config, transport, &[], new_link)
+    }
+
+    /// Like [`open`](Self::open), for a [`Mixed`](crate::Mixed) link. Each peer gets the first of the `choices` that connects.
+    pub fn open_with_choices(
+        config: &Config,
+        transport: Transport,
+        choices: &[Transport],
+        new_link: impl FnOnce(&Stats, &Signals) -> Result<L>,
+    ) -> Result<Self> {
         config.validate(transport)?;
-        let (stats, waker, control) = (Stats::default(), Waker::new()?, Control::open(config, transport)?);
+        let control = Control::open(config, transport, choices.iter().find(|it| !it.crosses_hosts()).copied())?;
+        let (stats, waker) = (Stats::default(), Waker::new()?);
         control.signals().watch(waker.as_fd())?;
-        let hub = Hub::new(new_link(&stats, control.signals())?, control, transport, config)?;
+        let hub = Hub::new(new_link(&stats, control.signals())?, control, transport, choices, config)?;
         Ok(Self {
             mailbox: Arc::clone(&hub.mailbox),
             hub,

@@ -1,12 +1,13 @@
 //! From a dial or a call to an open connection.
 
+use nearwire_core::stats::Counters;
 use nearwire_core::{Address, Counter, Error, Peer, Place, Result};
 use zerocopy::IntoBytes;
 
 use super::connection::Phase;
 use super::hub::{Hub, Notice};
-use crate::control::{Call, Caller, LineId, News, Terms};
-use crate::link::{Link, Meeting};
+use crate::control::{Call, Caller, LineId, News, Proposal, Terms};
+use crate::link::{Limits, Link, Meeting};
 use crate::protocol::credit::Receipts;
 use crate::protocol::frame::{OFFER, OfferFrame};
 
@@ -29,23 +30,35 @@ impl<L: Link> Hub<L> {
             return Ok(connection.peer);
         }
 
-        let connection = self.connections.add(to, self.config.window, self.link.counters())?;
+        let connection = self.connections.add(to, self.config.window, self.first_counters())?;
         let peer = connection.peer;
         connection.known = true;
         self.by_place.extend(aliases.iter().map(|alias| (alias.clone(), peer)));
         let is_own = self.control.aliases(own).iter().any(|own| aliases.contains(own));
         (connection.aliases, connection.is_itself) = (aliases, is_own);
-        let started = if is_own {
+        if self.choices.is_empty() {
+            self.start_dial(peer, None)
+        } else {
+            self.propose_next(peer)
+        }
+        Ok(peer)
+    }
+
+    /// Where a new connection counts what is sent before it is up.
+    fn first_counters(&self) -> Counters {
+        if self.choices.is_empty() { self.link.counters().clone() } else { Counters::detached(self.transport) }
+    }
+
+    pub(super) fn start_dial(&mut self, peer: Peer, proposal: Option<Proposal>) {
+        let Some(connection) = self.connections.live(peer) else { return };
+        let started = if connection.is_itself {
             let window = self.config.window;
             let parameters = self.link.prepare(peer, Meeting::Itself);
             parameters.and_then(|parameters| self.establish(peer, Terms { window, parameters }))
         } else {
-            self.control.dial(peer, to).map(|line| connection.line = Some(line))
+            self.control.dial(peer, &connection.address, proposal).map(|line| connection.line = Some(line))
         };
-        if started.is_err() {
-            self.end(peer, started);
-        }
-        Ok(peer)
+        started.unwrap_or_else(|error| self.fail_dial(peer, error));
     }
 
     fn latest_at(&self, aliases: &[Place]) -> Option<Peer> {
@@ -61,17 +74,13 @@ impl<L: Link> Hub<L> {
         while let Some(news) = self.control.next() {
             match news {
                 News::Caller(line, caller) => self.on_caller(line, &caller),
-                News::Terms(peer, terms) => {
-                    if let Err(error) = self.on_terms(peer, terms) {
-                        self.end(peer, Err(error));
-                    }
-                }
-                News::Call(peer, _) if !self.connections.live(peer).is_some_and(|it| it.is_linked()) => {}
+                News::Terms(peer, terms) => self.on_terms(peer, terms).unwrap_or_else(|error| self.fail(peer, error)),
+                News::Call(peer, _) if !self.connections.live(peer).is_some_and(|it| it.has_link()) => {}
                 News::Call(peer, Call::Ping) => self.link.on_asked(peer),
                 News::Call(peer, Call::Pong) => self.link.on_awake(peer),
                 News::HungUp(peer, last_words) => self.on_hung_up(peer, last_words),
                 News::Objection(peer, objection) => self.on_objection(peer, &objection),
-                News::Failed(peer, error) => self.end(peer, Err(error)),
+                News::Failed(peer, error) => self.fail_dial(peer, error),
             }
         }
     }
@@ -79,6 +88,7 @@ impl<L: Link> Hub<L> {
     fn on_caller(&mut self, line: LineId, caller: &Caller) {
         let aliases = self.control.aliases_of_caller(line, caller);
         let address = self.control.address_of_caller(line, caller);
+        let counters = self.first_counters();
         let connection = match self.latest_at(&aliases).and_then(|peer| self.connections.get_mut(peer)) {
             Some(own_dial) if own_dial.phase == Phase::Dialling => {
                 if self.control.outranks(caller) {
@@ -87,10 +97,12 @@ impl<L: Link> Hub<L> {
                 own_dial.line.inspect(|&line| self.control.close(line, None));
                 own_dial
             }
+            // The caller has given that transport up, and this side is about to hear so.
+            Some(last) if last.choice.is_some() && last.phase != Phase::Ending => return self.control.defer(line),
             _ if self.shutdown.is_some() => {
                 return self.control.close(line, Some("the endpoint there is shutting down"));
             }
-            _ => match self.connections.add(&address, self.config.window, self.link.counters()) {
+            _ => match self.connections.add(&address, self.config.window, counters) {
                 Ok(connection) => connection,
                 Err(error) => return self.control.close(line, Some(&error.to_string())),
             },
@@ -102,10 +114,9 @@ impl<L: Link> Hub<L> {
             self.by_place.entry(alias.clone()).or_insert(peer);
             connection.aliases.push(alias);
         }
-        let terms = self.terms(peer, line, Phase::Answering);
-        if let Err(error) = terms.and_then(|terms| self.control.state_terms(line, &terms)) {
-            self.end(peer, Err(error));
-        }
+        let accepted = caller.proposal.as_ref().map_or(Ok(()), |proposal| self.accept_proposal(peer, proposal));
+        let terms = accepted.and_then(|()| self.terms(peer, line, Phase::Answering));
+        terms.and_then(|terms| self.control.state_terms(line, &terms)).unwrap_or_else(|error| self.fail(peer, error));
     }
 
     fn terms(&mut self, peer: Peer, line: LineId, phase: Phase) -> Result<Terms> {
@@ -127,11 +138,23 @@ impl<L: Link> Hub<L> {
     }
 
     fn establish(&mut self, peer: Peer, theirs: Terms) -> Result<()> {
-        let limits = self.link.establish(peer, theirs.parameters)?;
-        let Some(connection) = self.connections.live(peer) else { return Ok(()) };
-        let window = self.config.window.min(theirs.window).min(limits.window);
-        connection.credits.set_window(window);
-        connection.receipts = Receipts::new(window);
+        let mut limits = self.link.establish(peer, theirs.parameters)?;
+        limits.window = self.config.window.min(theirs.window).min(limits.window);
+        match self.connections.live(peer) {
+            Some(connection) if connection.choice.is_some() && !connection.is_itself => self.start_trial(peer, limits),
+            _ => self.commit(peer, limits),
+        }
+        Ok(())
+    }
+
+    /// From here on the link carries the connection, or else that fails.
+    pub(super) fn commit(&mut self, peer: Peer, limits: Limits) {
+        let Some(connection) = self.connections.live(peer) else { return };
+        connection.credits.set_window(limits.window);
+        connection.receipts = Receipts::new(limits.window);
+        if connection.choice.take().is_some() {
+            limits.counters.absorb(&connection.limits.counters);
+        }
         (connection.phase, connection.known, connection.limits) = (Phase::Established, true, limits);
         for early in connection.early_offers.drain(..) {
             let frame = OfferFrame::new(early.envelope, self.link.expose(peer, early.id, early.payload));
@@ -146,7 +169,6 @@ impl<L: Link> Hub<L> {
         self.notices.push_back(Notice::Connected(peer));
         self.send_early_grants(peer);
         self.wait_on_link(peer);
-        Ok(())
     }
 
     /// The handler is about to hear of the connection, so its messages may follow.

@@ -38,7 +38,7 @@ impl<L: Link> Hub<L> {
     }
 
     fn try_take_frame(&mut self, peer: Peer, input: &mut &[u8]) -> Result<bool, Violation> {
-        let Some(connection) = self.connections.live(peer) else {
+        let Some(connection) = self.connections.live(peer).filter(|it| it.has_link()) else {
             *input = &[];
             return Ok(false);
         };
@@ -50,6 +50,8 @@ impl<L: Link> Hub<L> {
         connection.queue.return_to(&mut self.spare_queue);
         match frame {
             None => return Ok(false),
+            Some(Frame::Signal(Signal::Trial(leg))) => return self.on_leg(peer, leg).map(|()| false),
+            Some(_) if !connection.is_linked() => return Err(Violation("it sent before the link had been tried")),
             Some(Frame::Signal(signal)) => return self.on_signal(peer, signal).map(|()| false),
             Some(Frame::Order { verb, word, .. }) => {
                 return self.on_order(peer, Order::parse(verb, word, &self.scratch)?).map(|()| false);
@@ -81,6 +83,7 @@ impl<L: Link> Hub<L> {
                 connection.farewell.on_confirm()?;
                 self.wait_on_link(peer);
             }
+            Signal::Trial(_) => unreachable!("that comes before the connection has signals"),
         }
         Ok(())
     }

@@ -91,7 +91,7 @@ impl<L: Link> Hub<L> {
     /// Has every [`push`](Self::push) look at the connection, until the link has all it needs to.
     #[inline]
     pub(super) fn wait_on_link(&mut self, peer: Peer) {
-        if let Some(connection) = self.connections.get_mut(peer).filter(|it| it.is_linked() && !it.listed) {
+        if let Some(connection) = self.connections.get_mut(peer).filter(|it| it.has_link() && !it.listed) {
             connection.listed = true;
             self.waiting.push(peer);
         }
@@ -115,7 +115,7 @@ impl<L: Link> Hub<L> {
 
     /// Returns whether the connection still waits on the link.
     fn push_backlog(&mut self, peer: Peer) -> bool {
-        if self.write_what_waits(peer) {
+        if (!self.choices.is_empty() && !self.send_leg(peer)) || self.write_what_waits(peer) {
             return true;
         }
         self.review_close(peer);

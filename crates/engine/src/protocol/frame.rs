@@ -36,6 +36,7 @@ mod kind {
     pub(super) const CONFIRM: u8 = 10;
     pub(super) const BRIEF: u8 = 11;
     pub(super) const ORDER: u8 = 12;
+    pub(super) const TRIAL: u8 = 13;
 }
 
 /// From the bottom: the body's length (16 bits), the kind (4), a class, an outcome or a verb (4), and a brief message's tag (40).
@@ -120,6 +121,8 @@ pub(crate) enum Signal {
     Unread,
     /// Answers a close: everything before it has been dealt with.
     Confirm,
+    /// One leg of the trial of a link, which comes before all else.
+    Trial(u8),
 }
 
 /// What became of an offer.
@@ -201,6 +204,7 @@ impl From<Signal> for Header {
             Signal::Revoke(id) => (kind::REVOKE, 0, id.0),
             Signal::Unread => (kind::UNREAD, 0, 0),
             Signal::Confirm => (kind::CONFIRM, 0, 0),
+            Signal::Trial(leg) => (kind::TRIAL, leg, 0),
         };
         Self::new(kind, detail, word, 0)
     }
@@ -270,6 +274,7 @@ impl Frame {
             (kind::REVOKE, 0) => Signal::Revoke(TransferId(word)),
             (kind::UNREAD, 0) => Signal::Unread,
             (kind::CONFIRM, 0) => Signal::Confirm,
+            (kind::TRIAL, 0) => Signal::Trial(lead.detail()),
             _ => return Err(MALFORMED),
         };
         Ok(Self::Signal(signal))

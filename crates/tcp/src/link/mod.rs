@@ -67,7 +67,8 @@ enum Half {
 }
 
 impl TcpLink {
-    pub(crate) fn new(settings: &Settings, stats: &Stats, signals: &Signals) -> Result<Self> {
+    /// For a link that is one of several. An endpoint of its own comes from [`open`](crate::open).
+    pub fn new(settings: &Settings, stats: &Stats, signals: &Signals) -> Result<Self> {
         let counters = stats.register(Transport::TCP, COUNTERS);
         let driver = Driver::new(settings.backend, &counters)?;
         signals.watch(driver.as_fd())?;

@@ -13,7 +13,7 @@ use nearwire_engine::link::{
 };
 use nearwire_engine::link::{Ticket, TransferId};
 
-use super::{Medium, Network};
+use super::{Defect, Medium, Network};
 
 /// The simulated [`Link`]. [`Network::open`] makes an endpoint of it.
 #[derive(Debug)]
@@ -22,6 +22,7 @@ pub struct SimLink {
     lanes: BTreeMap<Peer, Lane>,
     events: VecDeque<Event>,
     counters: Counters,
+    defect: Option<Defect>,
 }
 
 #[derive(Debug)]
@@ -48,8 +49,13 @@ impl Medium {
 }
 
 impl SimLink {
-    pub(super) fn new(network: Network, counters: Counters) -> Self {
-        Self { network, lanes: BTreeMap::new(), events: VecDeque::new(), counters }
+    /// For a link that is one of several, or that is not to work.
+    pub fn new(network: Network, counters: Counters, defect: Option<Defect>) -> Self {
+        Self { network, lanes: BTreeMap::new(), events: VecDeque::new(), counters, defect }
+    }
+
+    fn lacks(&self, defect: Defect) -> Result<()> {
+        if self.defect == Some(defect) { Err(Error::other(format!("it cannot {defect:?}"))) } else { Ok(()) }
     }
 
     /// Panics if the engine names a peer that it should not.
@@ -87,6 +93,7 @@ impl Link for SimLink {
     }
 
     fn prepare(&mut self, peer: Peer, _: Meeting<'_>) -> Result<Parameters> {
+        self.lacks(Defect::Prepare)?;
         let medium = &mut *lock(&self.network.0);
         let outbound = medium.pipes.len();
         medium.pipes.push(Default::default());
@@ -99,6 +106,7 @@ impl Link for SimLink {
     }
 
     fn establish(&mut self, peer: Peer, theirs: Parameters) -> Result<Limits> {
+        self.lacks(Defect::Establish)?;
         let lane = self.lanes.get_mut(&peer).expect("the peer is prepared");
         let pipe = theirs.bytes.try_into().map_err(|_| Error::Protocol("it is not a simulated link"))?;
         lane.inbound = Some(usize::from_le_bytes(pipe));
@@ -114,8 +122,12 @@ impl Link for SimLink {
 
     fn flush(&mut self) {
         let medium = &mut *lock(&self.network.0);
-        for lane in self.lanes.values() {
+        for (&peer, lane) in &self.lanes {
             let pipe = &mut medium.pipes[lane.outbound];
+            if let (Some(_), Err(error)) = (pipe.written.front(), self.lacks(Defect::Deliver)) {
+                pipe.written.clear();
+                self.events.push_back(Event::Failed(peer, error));
+            }
             pipe.travelling.append(&mut pipe.written);
         }
     }

@@ -53,6 +53,17 @@ pub struct Modes {
     pub corrupt_one_in: u32,
 }
 
+/// What one side's link cannot do, on any connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Defect {
+    /// Its `prepare` fails.
+    Prepare,
+    /// Its `establish` fails.
+    Establish,
+    /// It connects, and fails with its first bytes, as on a fabric that does not reach the peer.
+    Deliver,
+}
+
 /// What joins simulated endpoints.
 #[derive(Clone, Debug)]
 pub struct Network(Arc<Mutex<Medium>>);
@@ -90,7 +101,7 @@ impl Network {
     /// Opens an endpoint.
     pub fn open(&self, config: &Config) -> Result<SimEndpoint> {
         let transport = if lock(&self.0).modes.over_ip { Transport::network("sim") } else { Transport::local("sim") };
-        Engine::open(config, transport, |stats, _| Ok(SimLink::new(self.clone(), stats.register(transport, &[]))))
+        Engine::open(config, transport, |stats, _| Ok(SimLink::new(self.clone(), stats.register(transport, &[]), None)))
     }
 }
 

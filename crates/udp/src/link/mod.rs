@@ -72,7 +72,8 @@ enum Question {
 }
 
 impl UdpLink {
-    pub(crate) fn new(config: &Config, stats: &Stats, signals: &Signals) -> Self {
+    /// For a link that is one of several. An endpoint of its own comes from [`open`](crate::open).
+    pub fn new(config: &Config, stats: &Stats, signals: &Signals) -> Self {
         let told = if let Some(Place::Net(addresses)) = &config.place { addresses.first() } else { None };
         Self {
             sockets: Vec::new(),

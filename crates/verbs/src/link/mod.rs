@@ -65,6 +65,8 @@ pub struct VerbsLink {
     next_probe: Option<Instant>,
     retirements: u64,
     pack_below: usize,
+    /// Whether peers reach this endpoint's regions through one device, and in no other way.
+    is_only_way: bool,
     signals: Signals,
     counters: Counters,
 }
@@ -95,13 +97,15 @@ impl Space for Reserved<'_> {
 }
 
 impl VerbsLink {
-    pub(crate) fn new(config: &Config, settings: &Settings, stats: &Stats, signals: &Signals) -> Result<Self> {
+    /// For a link that is one of several. An endpoint of its own comes from [`open`](crate::open).
+    pub fn new(config: &Config, settings: &Settings, stats: &Stats, signals: &Signals) -> Result<Self> {
         let fabric = Fabric::open(settings, config.interface.is_some())?;
         fabric.devices.iter().try_for_each(|device| signals.watch(device.as_fd()))?;
         Ok(Self {
             lanes: Vec::new(),
             groups: Slab::new(),
             nics: fabric.devices.iter().map(|_| None).collect(),
+            is_only_way: fabric.devices.len() == 1,
             fabric,
             listed: Vec::new(),
             closing: Vec::new(),
@@ -175,6 +179,10 @@ impl Link for VerbsLink {
         &self.counters
     }
 
+    fn share_regions(&mut self) {
+        self.is_only_way = false;
+    }
+
     fn prepare(&mut self, peer: Peer, meeting: Meeting<'_>) -> Result<Parameters> {
         self.add_lane(peer, meeting)
     }
@@ -244,11 +252,11 @@ impl Link for VerbsLink {
     }
 
     fn grant(&mut self, peer: Peer, region: &Arc<Registered>) -> Option<Grant> {
-        let is_only_device = self.nics.len() == 1;
+        let is_only_way = self.is_only_way;
         let (_, nic) = self.lane(peer.index())?;
         // Two devices' atomics are not atomic with each other either, so with several they are left to the processor.
         let device = &nic.domain.device;
-        let owns_atomics = is_only_device && device.has_atomics() && !device.has_global_atomics();
+        let owns_atomics = is_only_way && device.has_atomics() && !device.has_global_atomics();
         let has_atomics = owns_atomics || device.has_global_atomics();
         nic.pinning
             .pin_region(region)
