@@ -169,15 +169,25 @@ impl<E: Endpoint> Comm<E> {
         self.shared.scratch.borrow_mut()
     }
 
+    #[inline(always)]
+    pub(crate) fn is_profiling(&self) -> bool {
+        self.shared.is_profiling.get()
+    }
+
     /// Runs the body of a public method.
     #[inline(always)]
     pub(crate) fn call<T>(&self, name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
-        let start = self.shared.is_profiling.get().then(Instant::now);
-        let result = body();
-        if start.is_some() || result.is_err() {
-            self.report(name, start, result.as_ref().err());
+        let start = self.is_profiling().then(Instant::now);
+        match body() {
+            Ok(made) => {
+                start.inspect(|_| self.report(name, start, None));
+                Ok(made)
+            }
+            Err(error) => {
+                self.report(name, start, Some(&error));
+                Err(error)
+            }
         }
-        result
     }
 
     #[cold]

@@ -23,10 +23,10 @@ pub(crate) struct Label {
 
 impl Label {
     #[inline]
-    fn accepts(self, message: Self) -> bool {
+    pub(crate) fn accepts(self, message: Self) -> bool {
         self.context == message.context
-            && [ANY, message.rank].contains(&self.rank)
-            && [ANY, message.tag].contains(&self.tag)
+            && (self.rank == message.rank || self.rank == ANY)
+            && (self.tag == message.tag || self.tag == ANY)
     }
 
     /// The labels of all receives that accept a message with this one.
@@ -48,6 +48,11 @@ pub(crate) struct Posted {
 }
 
 impl Posted {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.queue.is_empty() && self.filed.is_empty()
+    }
+
     #[inline]
     pub(crate) fn push(&mut self, pattern: Label, receive: OpId) {
         self.queue.push_back((pattern, receive));
@@ -121,6 +126,11 @@ impl<M> Default for Unexpected<M> {
 }
 
 impl<M> Unexpected<M> {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.queue.is_empty() && self.index.is_empty()
+    }
+
     #[inline]
     pub(crate) fn push(&mut self, label: Label, message: M) {
         self.queue.push_back((label, message));

@@ -2,6 +2,8 @@
 
 #![expect(unsafe_code, reason = "lends a slice to operations, and waits for them before it returns or unwinds")]
 
+use std::cell::RefMut;
+
 use nearwire_core::{Endpoint, Error, Result};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -48,6 +50,16 @@ impl<E: Endpoint> Borrowing<'_, E> {
             let started = node.start_send(label, Memory::source(bytes), is_synchronous)?;
             node.complete(started).map(drop)
         })
+    }
+
+    /// See [`Node::receive_quickly`].
+    #[inline(always)]
+    pub(crate) fn receive_quickly(self, pattern: Label, room: &mut [u8], element: usize) -> Option<Arrived> {
+        // SAFETY: the node has no use for the memory once that returns. An unwind aborts, as above.
+        self.finish(
+            #[inline(always)]
+            |node| node.receive_quickly(pattern, unsafe { Memory::room(room) }, element),
+        )
     }
 
     #[inline(always)]
@@ -102,31 +114,49 @@ impl<E: Endpoint> Borrowing<'_, E> {
 impl<E: Endpoint> Comm<E> {
     /// Sends `data`, and returns once that may be changed. A message of over 32 KiB waits for its receive; so does any, once
     /// 1 MiB of this rank's messages wait there. The first to a rank waits until that has made some call, to connect.
-    #[inline]
+    #[inline(always)]
     pub fn send<T: Element>(&self, to: usize, tag: u32, data: &[T]) -> Result<()> {
-        self.call("send", || Borrowing(&mut self.node()).send(self.label(to, tag)?, data.as_bytes(), false))
+        if let Some((label, mut node)) = self.quickly(Some(to), Some(tag))
+            && node.send_quickly(label, data.as_bytes())
+        {
+            node.push();
+            return Ok(());
+        }
+        self.send_bytes("send", to, tag, data.as_bytes(), false)
     }
 
     /// Like [`send`](Self::send), but always waits until its receive has matched it.
     pub fn send_sync<T: Element>(&self, to: usize, tag: u32, data: &[T]) -> Result<()> {
-        self.call("send_sync", || Borrowing(&mut self.node()).send(self.label(to, tag)?, data.as_bytes(), true))
+        self.send_bytes("send_sync", to, tag, data.as_bytes(), true)
+    }
+
+    #[inline(never)]
+    fn send_bytes(&self, name: &'static str, to: usize, tag: u32, bytes: &[u8], is_synchronous: bool) -> Result<()> {
+        self.call(name, || Borrowing(&mut self.node()).send(self.label(to, tag)?, bytes, is_synchronous))
     }
 
     /// Receives the oldest message from that rank with that tag, at the start of `into`. `None` matches any.
     ///
     /// A message that is longer than `into`, or is not a whole number of elements, is an error, and is gone.
-    #[inline]
+    #[inline(always)]
     pub fn recv<T: Element>(
         &self,
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
         into: &mut [T],
     ) -> Result<Status> {
-        self.call("recv", || {
-            let arrived =
-                Borrowing(&mut self.node()).receive(self.pattern(from.into(), tag.into())?, into.as_mut_bytes());
-            self.status(arrived?, size_of::<T>())
-        })
+        let (from, tag, room) = (from.into(), tag.into(), into.as_mut_bytes());
+        if let Some((pattern, mut node)) = self.quickly(from, tag)
+            && let Some(arrived) = Borrowing(&mut node).receive_quickly(pattern, room, size_of::<T>())
+        {
+            return self.status(arrived, 1);
+        }
+        self.recv_bytes(from, tag, room, size_of::<T>())
+    }
+
+    #[inline(never)]
+    fn recv_bytes(&self, from: Option<usize>, tag: Option<u32>, room: &mut [u8], element: usize) -> Result<Status> {
+        self.call("recv", || self.status(Borrowing(&mut self.node()).receive(self.pattern(from, tag)?, room)?, element))
     }
 
     /// Like [`recv`](Self::recv), for a message of any length.
@@ -151,8 +181,16 @@ impl<E: Endpoint> Comm<E> {
         recv_tag: impl Into<Option<u32>>,
         into: &mut [R],
     ) -> Result<Status> {
+        let (from, recv_tag) = (from.into(), recv_tag.into());
+        if self.valid_pattern(from, recv_tag).is_some()
+            && self
+                .quickly(Some(to), Some(send_tag))
+                .is_some_and(|(label, mut node)| node.send_quickly(label, data.as_bytes()))
+        {
+            return self.recv(from, recv_tag, into);
+        }
         self.call("send_recv", || {
-            let (label, pattern) = (self.label(to, send_tag)?, self.pattern(from.into(), recv_tag.into())?);
+            let (label, pattern) = (self.label(to, send_tag)?, self.pattern(from, recv_tag)?);
             let (send, receive) = ((label, data.as_bytes()), (pattern, into.as_mut_bytes()));
             let arrived = Borrowing(&mut self.node()).exchange(send, receive, |_, arrived| arrived);
             self.status(arrived?, size_of::<R>())
@@ -188,13 +226,27 @@ impl<E: Endpoint> Comm<E> {
 
     #[inline(always)]
     pub(crate) fn pattern(&self, rank: Option<usize>, tag: Option<u32>) -> Result<Label> {
-        #[cold]
-        fn too_great(tag: u32) -> Error {
-            Error::invalid(format_args!("the tag is {tag}; it must be from 0 to {MAX_TAG}"))
-        }
-        let rank = rank.map_or(Ok(ANY), |rank| self.group.checked(rank).map(|rank| rank as u32))?;
-        let tag = tag.map_or(Ok(ANY), |tag| if tag <= MAX_TAG { Ok(tag) } else { Err(too_great(tag)) })?;
-        Ok(Label { context: self.context, rank, tag })
+        self.valid_pattern(rank, tag).ok_or_else(|| self.refusal(rank, tag))
+    }
+
+    #[inline(always)]
+    fn valid_pattern(&self, rank: Option<usize>, tag: Option<u32>) -> Option<Label> {
+        let rank = rank.map_or(Some(ANY), |rank| self.group.world_rank(rank).map(|rank| rank as u32))?;
+        let tag = tag.map_or(Some(ANY), |tag| (tag <= MAX_TAG).then_some(tag))?;
+        Some(Label { context: self.context, rank, tag })
+    }
+
+    #[cold]
+    fn refusal(&self, rank: Option<usize>, tag: Option<u32>) -> Error {
+        rank.and_then(|rank| self.group.checked(rank).err()).unwrap_or_else(|| {
+            Error::invalid(format_args!("the tag is {}; it must be from 0 to {MAX_TAG}", tag.unwrap_or_default()))
+        })
+    }
+
+    /// What a call needs to try the quick way, unless it must be profiled or refused.
+    #[inline(always)]
+    pub(crate) fn quickly(&self, rank: Option<usize>, tag: Option<u32>) -> Option<(Label, RefMut<'_, Node<E>>)> {
+        self.valid_pattern(rank, tag).filter(|_| !self.is_profiling()).map(|label| (label, self.node()))
     }
 
     /// What the program is told of a message that is to be made of elements of this size.
@@ -204,8 +256,9 @@ impl<E: Endpoint> Comm<E> {
         fn ragged(len: usize, element: usize) -> Error {
             Error::invalid(format_args!("a message of {len} bytes is not made of elements of {element} bytes"))
         }
-        let rank =
-            self.group.rank_of(rank as usize).ok_or(Error::Protocol("it sent on a communicator that it is not in"))?;
+        let Some(rank) = self.group.rank_of(rank as usize) else {
+            return Err(Error::Protocol("it sent on a communicator that it is not in"));
+        };
         if len.is_multiple_of(element) { Ok(Status { rank, tag, bytes: len }) } else { Err(ragged(len, element)) }
     }
 }

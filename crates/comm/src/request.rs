@@ -10,7 +10,7 @@ use nearwire_core::{Endpoint, Result};
 use zerocopy::IntoBytes;
 
 use crate::matching::Label;
-use crate::node::{Memory, Node, Started};
+use crate::node::{Arrived, Memory, Node, Started};
 use crate::{Comm, Element, Status};
 
 /// A send or a receive that is under way, with its buffer `B`: a `Vec`, or in a [`scope`](Comm::scope) a slice.
@@ -113,6 +113,12 @@ impl<'c, E: Endpoint, B> Request<'c, E, B> {
         }
     }
 
+    /// One that is over already.
+    #[inline(always)]
+    pub(crate) fn done(comm: &'c Comm<E>, arrived: Arrived, buffer: B) -> Self {
+        Self { comm, started: Started::Done(arrived), element: 1, buffer: MaybeUninit::new(buffer), boxed: None }
+    }
+
     #[inline]
     pub(crate) fn started(&self) -> Started {
         self.started
@@ -168,8 +174,17 @@ impl<E: Endpoint> Comm<E> {
     /// Starts a [`send`](Self::send). It leaves, at the latest, with the next call that waits or tests.
     #[inline]
     pub fn isend<T: Element>(&self, to: usize, tag: u32, data: Vec<T>) -> Result<Request<'_, E, Vec<T>>> {
+        if let Some(sent) = self.isend_quickly(to, tag, data.as_bytes()) {
+            return Ok(Request::done(self, sent, data));
+        }
         // SAFETY: it is a `Vec`, and can be handed over.
         self.call("isend", || unsafe { Request::send(self, self.label(to, tag)?, data, false, Some(boxed)) })
+    }
+
+    #[inline(always)]
+    pub(crate) fn isend_quickly(&self, to: usize, tag: u32, bytes: &[u8]) -> Option<Arrived> {
+        let (label, mut node) = self.quickly(Some(to), Some(tag))?;
+        node.send_quickly(label, bytes).then(|| Arrived::new(label, bytes.len()))
     }
 
     /// Starts a [`send_sync`](Self::send_sync).

@@ -7,6 +7,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use nearwire_core::{Endpoint, Error, Result};
+use zerocopy::IntoBytes;
 
 use crate::matching::Label;
 use crate::node::Started;
@@ -87,14 +88,29 @@ impl<E: Endpoint> Comm<E> {
 
 impl<'s, E: Endpoint> Scope<'s, '_, E> {
     /// Starts a [`send`](Comm::send).
-    #[inline]
+    #[inline(always)]
     pub fn send<T: Element>(&'s self, to: usize, tag: u32, data: &'s [T]) -> Result<Request<'s, E, &'s [T]>> {
-        self.comm.call("isend", || self.start_send(self.comm.label(to, tag)?, data, false))
+        match self.comm.isend_quickly(to, tag, data.as_bytes()) {
+            Some(sent) => Ok(Request::done(self.comm, sent, data)),
+            None => self.send_as("isend", to, tag, data, false),
+        }
     }
 
     /// Starts a [`send_sync`](Comm::send_sync).
     pub fn send_sync<T: Element>(&'s self, to: usize, tag: u32, data: &'s [T]) -> Result<Request<'s, E, &'s [T]>> {
-        self.comm.call("isend_sync", || self.start_send(self.comm.label(to, tag)?, data, true))
+        self.send_as("isend_sync", to, tag, data, true)
+    }
+
+    #[inline(never)]
+    fn send_as<T: Element>(
+        &'s self,
+        name: &'static str,
+        to: usize,
+        tag: u32,
+        data: &'s [T],
+        is_synchronous: bool,
+    ) -> Result<Request<'s, E, &'s [T]>> {
+        self.comm.call(name, || self.start_send(self.comm.label(to, tag)?, data, is_synchronous))
     }
 
     /// Starts a [`recv`](Comm::recv). Waiting for its request gives the slice back before the scope ends.

@@ -55,6 +55,8 @@ pub struct ShmLink {
     turn: usize,
     /// The lane whose record is in the inbox.
     lent: Option<usize>,
+    /// Whether that answers a lone write.
+    is_answer: bool,
     events: VecDeque<Event>,
     moved: bool,
     doorbell: Placed<Doorbell>,
@@ -101,6 +103,7 @@ impl ShmLink {
             stragglers: Vec::new(),
             turn: 0,
             lent: None,
+            is_answer: false,
             events: VecDeque::new(),
             moved: false,
             doorbell,
@@ -243,7 +246,10 @@ impl Link for ShmLink {
 
     #[inline]
     fn receive(&mut self, inbox: &mut Inbox) -> Option<Peer> {
+        let mut spared = 0;
         if let Some(index) = self.lent.take() {
+            // A peer that takes turns has claimed its next slot. Looking there now would hold up the program's reply.
+            spared = usize::from(self.is_answer);
             inbox.bytes = Inbox::default().bytes;
             // A reply must not wait for other peers' messages to be handled.
             self.lanes.get(index).into_iter().for_each(|lane| lane.wire.writer.publish());
@@ -252,7 +258,7 @@ impl Link for ShmLink {
         if self.asleep || self.doorbell.is_pressed() {
             self.answer_door(inbox);
         }
-        let (mut unpolled, mut notes) = (self.lanes.on(Roster::Polled).len(), 0);
+        let (mut unpolled, mut notes) = (self.lanes.on(Roster::Polled).len().saturating_sub(spared), 0);
         while unpolled > 0 && notes < NOTES_PER_RECEIVE {
             let polled = self.lanes.on(Roster::Polled);
             let at = if self.turn < polled.len() { self.turn } else { 0 };
@@ -270,7 +276,7 @@ impl Link for ShmLink {
                 unpolled -= 1;
                 continue;
             };
-            (lane.empty_polls, lane.wire.volleying) = (0, false);
+            (lane.empty_polls, self.is_answer) = (0, std::mem::take(&mut lane.wire.volleying));
             let Record::Batch(bytes) = record else {
                 self.on_record(index, record);
                 notes += 1;

@@ -39,13 +39,18 @@ impl<E: Endpoint> Comm<E> {
         terms: impl Hash,
         run: impl FnOnce(&Round<'_, E>) -> Result<T>,
     ) -> Result<T> {
-        self.call(name, || {
-            self.node().state.partners.check(self.context)?;
-            // Its forms in place are the same collective.
-            let digest = (FxBuildHasher.hash_one((name.trim_end_matches("_in_place"), terms)) >> 7) as u32 & MAX_TAG;
-            run(&Round { comm: self, name, digest, rank: self.rank(), size: self.size() })
-                .map_err(|error| self.node().spoil(self.context, name, error))
-        })
+        // A form in place is the same collective.
+        let kind = name.as_bytes().strip_suffix(b"_in_place").unwrap_or(name.as_bytes());
+        let digest = (FxBuildHasher.hash_one((kind, terms)) >> 7) as u32 & MAX_TAG;
+        self.call(
+            name,
+            #[inline(always)]
+            || {
+                self.node().state.partners.check(self.context)?;
+                run(&Round { comm: self, name, digest, rank: self.rank(), size: self.size() })
+                    .map_err(|error| self.node().spoil(self.context, name, error))
+            },
+        )
     }
 }
 
@@ -61,15 +66,28 @@ impl<E: Endpoint> Round<'_, E> {
         Borrowing(node).send(self.label(to, self.digest)?, bytes, false).map_err(|error| self.fail(node, to, error))
     }
 
-    #[inline]
+    #[inline(always)]
     fn receive(&self, from: usize, room: &mut [u8]) -> Result<()> {
-        let (node, len) = (&mut *self.comm.node(), room.len());
-        let outcome = Borrowing(node).receive(self.label(from, ANY)?, room);
+        let (pattern, len) = (self.label(from, self.digest)?, room.len());
+        let arrived = Borrowing(&mut self.comm.node()).receive_quickly(pattern, room, 1);
+        if arrived.is_some_and(|it| it.len == len) { Ok(()) } else { self.receive_slowly(from, room, arrived) }
+    }
+
+    #[inline(never)]
+    fn receive_slowly(&self, from: usize, room: &mut [u8], arrived: Option<Arrived>) -> Result<()> {
+        let (node, pattern, len) = (&mut *self.comm.node(), self.label(from, ANY)?, room.len());
+        let outcome = arrived.map_or_else(|| Borrowing(node).receive(pattern, room), Ok);
         self.judge(node, from, len, outcome).map(drop)
     }
 
     #[inline(always)]
     fn exchange(&self, to: usize, bytes: &[u8], from: usize, room: &mut [u8]) -> Result<()> {
+        let is_sent = self.comm.node().send_quickly(self.label(to, self.digest)?, bytes);
+        if is_sent { self.receive(from, room) } else { self.exchange_slowly(to, bytes, from, room) }
+    }
+
+    #[inline(never)]
+    fn exchange_slowly(&self, to: usize, bytes: &[u8], from: usize, room: &mut [u8]) -> Result<()> {
         let (node, len) = (&mut *self.comm.node(), room.len());
         let (send, receive) = ((self.label(to, self.digest)?, bytes), (self.label(from, ANY)?, room));
         let outcome = Borrowing(node).exchange(send, receive, |node, outcome| self.judge(node, from, len, outcome));

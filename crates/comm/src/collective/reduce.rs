@@ -64,20 +64,22 @@ impl<T: Element, R: Reduction<T>> Operands<'_, T, R> {
         given: Option<Range<usize>>,
         kept: Range<usize>,
     ) -> Result<()> {
-        let trade = |current: &[T], room: &mut [T]| match given {
-            Some(given) => round.exchange(other, current[given].as_bytes(), other, room.as_mut_bytes()),
-            None => round.receive(other, room.as_mut_bytes()),
-        };
         let (is_lower, reduction) = (round.rank < other, &self.reduction);
         match self.own.take() {
             Some(own) => {
-                trade(own, &mut self.results[kept.clone()])?;
+                round.trade(other, given.map(|given| &own[given]), &mut self.results[kept.clone()])?;
                 combine(&mut self.results[kept.clone()], &own[kept], !is_lower, reduction);
                 Ok(())
             }
-            None => round.with_scratch(kept.len(), |theirs| {
-                trade(self.results, theirs).map(|()| combine(&mut self.results[kept], theirs, is_lower, reduction))
-            }),
+            None => round.with_scratch(
+                kept.len(),
+                #[inline(always)]
+                |theirs| {
+                    round.trade(other, given.map(|given| &self.results[given]), theirs)?;
+                    combine(&mut self.results[kept], theirs, is_lower, reduction);
+                    Ok(())
+                },
+            ),
         }
     }
 }
@@ -99,6 +101,14 @@ fn halves(range: Range<usize>, seat: usize, bit: usize) -> [Range<usize>; 2] {
 }
 
 impl<E: Endpoint> Round<'_, E> {
+    #[inline(always)]
+    fn trade<T: Element>(&self, other: usize, given: Option<&[T]>, room: &mut [T]) -> Result<()> {
+        match given {
+            Some(given) => self.exchange(other, given.as_bytes(), other, room.as_mut_bytes()),
+            None => self.receive(other, room.as_mut_bytes()),
+        }
+    }
+
     /// Leaves the results on the `root`, or with none on every rank.
     #[inline(always)]
     fn reduce<T: Element>(&self, root: Option<usize>, mut operands: Operands<'_, T, impl Reduction<T>>) -> Result<()> {

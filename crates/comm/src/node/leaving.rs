@@ -16,7 +16,7 @@ impl<E: Endpoint> Node<E> {
             return Ok(());
         }
         self.state.unreceived = Some(0);
-        for (label, body) in std::mem::take(&mut self.state.unexpected).into_messages() {
+        for (label, body) in std::mem::take(self.state.all_unexpected()).into_messages() {
             self.state.refuse(&mut self.endpoint, label, body);
         }
         // What is open now was detached, or its request was forgotten.

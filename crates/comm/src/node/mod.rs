@@ -3,7 +3,9 @@
 mod leaving;
 mod operations;
 mod partners;
+mod quick;
 mod receiving;
+mod recent;
 mod sending;
 
 use std::any::Any;
@@ -15,7 +17,9 @@ use nearwire_core::{Address, Endpoint, Error, Peer, Result};
 pub(crate) use operations::{Arrived, Memory, Started};
 use operations::{Op, Ops, Stage};
 use partners::Partners;
+use quick::Awaited;
 use receiving::Body;
+use recent::Recent;
 
 use crate::matching::{Label, Posted, Unexpected};
 use crate::wire::{Context, OpId};
@@ -36,8 +40,11 @@ pub(crate) struct Node<E: Endpoint> {
 pub(crate) struct State {
     pub(crate) partners: Partners,
     ops: Ops,
+    awaited: Awaited,
     posted: Posted,
+    /// Messages that wait for a receive. The `recent` ones are newer than all the others.
     unexpected: Unexpected<Body>,
+    recent: Recent,
     /// Something has been sent that the endpoint may hold until its next progress.
     has_unpushed: bool,
     /// Connections that have been sent to, and may not be up yet; and in which context.
@@ -48,15 +55,24 @@ pub(crate) struct State {
 
 impl<E: Endpoint> Node<E> {
     pub(crate) fn new(endpoint: E, rank: usize, addresses: Arc<[Address]>) -> Self {
-        let (ops, posted, unexpected) = Default::default();
+        let (ops, posted, unexpected, recent) = Default::default();
         let partners = Partners::new(rank, addresses);
-        let state =
-            State { partners, ops, posted, unexpected, has_unpushed: false, opening: Vec::new(), unreceived: None };
+        let state = State {
+            partners,
+            ops,
+            awaited: Awaited::Nothing,
+            posted,
+            unexpected,
+            recent,
+            has_unpushed: false,
+            opening: Vec::new(),
+            unreceived: None,
+        };
         Self { endpoint, state, recalled: VecDeque::new(), attachments: Vec::new() }
     }
 
     /// Makes progress, with no waiting.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn progress(&mut self) {
         self.state.has_unpushed = false;
         if !self.recalled.is_empty() {
@@ -68,7 +84,7 @@ impl<E: Endpoint> Node<E> {
     }
 
     /// Sees to it that what was sent leaves, since the program may compute next. A first message has to wait for its connection.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self) {
         if !self.state.opening.is_empty() {
             self.finish_opening();
@@ -88,7 +104,7 @@ impl<E: Endpoint> Node<E> {
     }
 
     /// Makes progress until something has happened.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn wait(&mut self, mut limit: Option<Duration>) {
         self.state.has_unpushed = false;
         if !self.recalled.is_empty() {
@@ -205,7 +221,7 @@ impl<E: Endpoint> Node<E> {
     /// The oldest message that a receive would get, if one has come.
     pub(crate) fn probe(&mut self, pattern: Label) -> Result<Option<Arrived>> {
         self.state.partners.check(pattern.context)?;
-        match self.state.unexpected.peek(pattern) {
+        match self.state.all_unexpected().peek(pattern) {
             Some((label, body)) => Ok(Some(Arrived::new(*label, body.len()))),
             None => self.state.partners.outlook(&mut self.endpoint, pattern).map(|()| None),
         }

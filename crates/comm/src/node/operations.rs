@@ -77,7 +77,7 @@ pub(crate) struct Arrived {
 
 impl Arrived {
     #[inline]
-    pub(super) fn new(label: Label, len: usize) -> Self {
+    pub(crate) fn new(label: Label, len: usize) -> Self {
         Self { rank: label.rank, tag: label.tag, len }
     }
 }
@@ -168,8 +168,14 @@ impl Ops {
     /// Ends an operation that is not lent.
     #[inline]
     pub(super) fn finish(&mut self, id: OpId, outcome: Result<Arrived>) {
+        self.finish_with(id, |_| outcome);
+    }
+
+    /// The same, unless it has been forgotten, with the outcome of its `last_step`.
+    #[inline(always)]
+    pub(super) fn finish_with(&mut self, id: OpId, last_step: impl FnOnce(&mut Op) -> Result<Arrived>) {
         let Some(op) = self.get_mut(id) else { return };
-        op.stage = Stage::Done(outcome);
+        op.stage = Stage::Done(last_step(op));
         if op.owner.is_some() {
             self.reap(id);
         }

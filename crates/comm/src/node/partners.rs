@@ -109,6 +109,18 @@ impl Partners {
         self.by_rank.get_mut(rank as usize)?.as_deref_mut()
     }
 
+    /// Whether anything has happened that could fail an operation.
+    #[inline]
+    pub(super) fn is_troubled(&self) -> bool {
+        self.is_troubled
+    }
+
+    /// The partner, unless it has.
+    #[inline]
+    pub(super) fn untroubled(&mut self, rank: u32) -> Option<&mut Partner> {
+        if self.is_troubled { None } else { self.get_mut(rank) }
+    }
+
     /// The connection that is in use to a rank, if there is one.
     pub(crate) fn peer(&self, rank: usize) -> Option<Peer> {
         self.by_rank.get(rank)?.as_ref().map(|partner| partner.peer)

@@ -9,16 +9,12 @@ use zerocopy::FromBytes;
 use super::operations::{Arrived, Memory, Op, Stage, Started};
 use super::partners::{BUDGET, Outgoing, cost};
 use super::{Node, State};
-use crate::matching::Label;
+use crate::matching::{Label, Unexpected};
 use crate::wire::{Envelope, Header, OpId};
-
-/// A message this short waits for its receive with no allocation.
-const SHORT: usize = 32;
 
 /// What there is of a message that came before its receive.
 #[derive(Debug)]
 pub(super) enum Body {
-    Short([u8; SHORT], u8),
     Whole(Box<[u8]>),
     Envelope { len: usize, send: OpId },
     Offer(Offer),
@@ -27,7 +23,6 @@ pub(super) enum Body {
 impl Body {
     pub(super) fn len(&self) -> usize {
         match self {
-            Self::Short(_, len) => usize::from(*len),
             Self::Whole(bytes) => bytes.len(),
             Self::Envelope { len, .. } => *len,
             Self::Offer(offer) => offer.len(),
@@ -50,38 +45,59 @@ fn fill(memory: &mut Memory, label: Label, bytes: &[u8]) -> Result<Arrived> {
 impl<E: Endpoint> Node<E> {
     #[inline(always)]
     pub(crate) fn start_receive(&mut self, pattern: Label, mut memory: Memory) -> Result<Started> {
+        match self.take_quickly(pattern, &mut memory, 1) {
+            Some(arrived) => Ok(Started::Done(arrived)),
+            None => self.match_receive(pattern, memory),
+        }
+    }
+
+    #[inline]
+    fn match_receive(&mut self, pattern: Label, mut memory: Memory) -> Result<Started> {
         self.state.partners.check(pattern.context)?;
-        let (label, outcome) = match self.state.unexpected.take(pattern) {
+        match self.state.all_unexpected().take(pattern) {
             None => {
                 let id = self.state.ops.insert(pattern, memory, Stage::Posted);
                 self.state.posted.push(pattern, id);
-                return Ok(Started::Open(id));
+                Ok(Started::Open(id))
             }
-            Some((label, Body::Short(bytes, len))) => {
-                ((label, len.into()), fill(&mut memory, label, &bytes[..len.into()]))
+            Some((label, Body::Whole(bytes))) => {
+                self.state.refund(&mut self.endpoint, label.rank, bytes.len());
+                fill(&mut memory, label, &bytes).map(Started::Done)
             }
-            Some((label, Body::Whole(bytes))) => ((label, bytes.len()), fill(&mut memory, label, &bytes)),
             Some((label, body)) => {
                 let id = self.state.ops.insert(label, memory, Stage::Matched(body.len()));
                 self.state.fetch(&mut self.endpoint, id, label, body);
-                return Ok(Started::Open(id));
+                Ok(Started::Open(id))
             }
-        };
-        self.state.refund(&mut self.endpoint, label.0.rank, label.1);
-        outcome.map(Started::Done)
+        }
     }
 }
 
 impl State {
+    /// The unexpected messages, with the recent ones among them.
+    #[inline]
+    pub(super) fn all_unexpected(&mut self) -> &mut Unexpected<Body> {
+        while let Some((label, bytes)) = self.recent.first() {
+            self.unexpected.push(label, Body::Whole(bytes.into()));
+            self.recent.pop(bytes.len());
+        }
+        &mut self.unexpected
+    }
+
     /// A message that came whole has been matched.
     #[inline(always)]
-    fn refund(&mut self, ops: &mut impl Operations, rank: u32, len: usize) {
+    pub(super) fn refund(&mut self, ops: &mut impl Operations, rank: u32, len: usize) {
         let Some(partner) = self.partners.get_mut(rank) else { return };
         partner.owed += cost(len);
         if partner.owed >= BUDGET / 4 {
-            let refund = Header::Refund(std::mem::take(&mut partner.owed));
-            self.control(ops, rank, refund, Vec::new());
+            let owed = std::mem::take(&mut partner.owed);
+            self.send_refund(ops, rank, owed);
         }
+    }
+
+    #[cold]
+    fn send_refund(&mut self, ops: &mut impl Operations, rank: u32, owed: usize) {
+        self.control(ops, rank, Header::Refund(owed), Vec::new());
     }
 
     #[inline(never)]
@@ -121,7 +137,7 @@ impl State {
 
     #[inline(always)]
     fn keep(&mut self, ops: &mut impl Operations, label: Label, body: Body) {
-        if self.unreceived.is_none() { self.unexpected.push(label, body) } else { self.refuse(ops, label, body) }
+        if self.unreceived.is_none() { self.all_unexpected().push(label, body) } else { self.refuse(ops, label, body) }
     }
 
     /// The rank is leaving, and a sender must not wait for it.
@@ -137,19 +153,25 @@ impl State {
 
     #[inline(always)]
     fn on_message(&mut self, ops: &mut impl Operations, label: Label, bytes: &[u8]) {
-        if let Some(id) = self.posted.take(label)
-            && let Some(op) = self.ops.get_mut(id)
-        {
-            let outcome = fill(&mut op.memory, label, bytes);
-            self.ops.finish(id, outcome);
-            return self.refund(ops, label.rank, bytes.len());
+        if self.deliver_quickly(label, bytes) {
+            return;
         }
-        if bytes.len() > SHORT {
-            return self.keep(ops, label, Body::Whole(bytes.into()));
+        match self.posted.take(label) {
+            Some(id) => self.fill_posted(ops, id, label, bytes),
+            None if self.unreceived.is_none() && self.recent.push(label, bytes) => {}
+            None => self.keep_whole(ops, label, bytes),
         }
-        let mut short = [0; SHORT];
-        copy(&mut short[..bytes.len()], bytes);
-        self.keep(ops, label, Body::Short(short, bytes.len() as u8));
+    }
+
+    #[inline(never)]
+    fn fill_posted(&mut self, ops: &mut impl Operations, id: OpId, label: Label, bytes: &[u8]) {
+        self.ops.finish_with(id, |op| fill(&mut op.memory, label, bytes));
+        self.refund(ops, label.rank, bytes.len());
+    }
+
+    #[inline(never)]
+    fn keep_whole(&mut self, ops: &mut impl Operations, label: Label, bytes: &[u8]) {
+        self.keep(ops, label, Body::Whole(bytes.into()));
     }
 
     /// Returns nothing if no rank would have sent it.

@@ -14,30 +14,15 @@ impl<E: Endpoint> Node<E> {
     /// `label` has the destination's rank. A synchronous send is over only once its receive has matched it.
     #[inline(always)]
     pub(crate) fn start_send(&mut self, label: Label, memory: Memory, is_synchronous: bool) -> Result<Started> {
-        self.state.partners.outlook(&mut self.endpoint, label)?;
-        self.state.has_unpushed = true;
-        let len = memory.len();
-        if let Some(partner) = self.state.partners.get_mut(label.rank)
-            && !is_synchronous
-            && partner.has_been_sent_to
-            && partner.outbox.is_empty()
-            && cost(len) <= partner.budget.min(cost(MAX_SEND))
-        {
-            self.endpoint.set_class(label.context.class());
-            if self
-                .endpoint
-                .send(partner.peer, Header::Message(label.context, label.tag).encode(), memory.bytes())
-                .is_ok()
-            {
-                partner.budget -= cost(len);
-                return Ok(Started::Done(Arrived::new(label, len)));
-            }
+        if !is_synchronous && self.send_quickly(label, memory.bytes()) {
+            return Ok(Started::Done(Arrived::new(label, memory.len())));
         }
-        Ok(Started::Open(self.queue_send(label, memory, is_synchronous)))
+        self.queue_send(label, memory, is_synchronous).map(Started::Open)
     }
 
     #[inline(never)]
-    fn queue_send(&mut self, label: Label, memory: Memory, is_synchronous: bool) -> OpId {
+    fn queue_send(&mut self, label: Label, memory: Memory, is_synchronous: bool) -> Result<OpId> {
+        self.state.partners.outlook(&mut self.endpoint, label)?;
         let partners = &mut self.state.partners;
         let is_first =
             |partner: &mut Partner| (!std::mem::replace(&mut partner.has_been_sent_to, true)).then_some(partner.peer);
@@ -47,7 +32,7 @@ impl<E: Endpoint> Node<E> {
         let id = self.state.ops.insert(label, memory, Stage::Queued { is_synchronous });
         self.state.partners.post(label.rank, Outgoing::Send(id));
         self.send_posted();
-        id
+        Ok(id)
     }
 
     /// Sends what has been posted to partners, as far as there is room.

@@ -42,9 +42,17 @@ impl<L: Link> Engine<L> {
             self.hub.read_mail();
         }
         self.hub.push();
-        let moved = self.dispatch(handler);
-        self.hub.push();
-        moved.map(|moved| moved | std::mem::take(&mut self.hub.has_more_to_write))
+        // Moving the whole result would make the processor wait for every store before it, the peer's cache lines among them.
+        match self.dispatch(handler) {
+            Ok(moved) => {
+                self.hub.push();
+                Ok(moved | std::mem::take(&mut self.hub.has_more_to_write))
+            }
+            Err(error) => {
+                self.hub.push();
+                Err(error)
+            }
+        }
     }
 
     #[inline]
