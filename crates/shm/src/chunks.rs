@@ -14,11 +14,21 @@ use nearwire_core::{Counter, Error, Result};
 use rustc_hash::FxHashMap;
 use socket2::{Domain, Socket, Type};
 
-/// A place in a process's pool. Chunk 0 is nowhere.
+/// A place in a process's pool. Chunk 0 is outside the pool, and its offset an address or else zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Spot {
     pub(crate) chunk: u64,
     pub(crate) offset: usize,
+}
+
+impl Spot {
+    pub(crate) fn outside_pool(bytes: &mut [u8]) -> Self {
+        Self { chunk: 0, offset: bytes.as_mut_ptr().expose_provenance() }
+    }
+
+    pub(crate) fn address(self) -> Option<usize> {
+        (self.chunk == 0 && self.offset != 0).then_some(self.offset)
+    }
 }
 
 /// Bytes in a peer's pool. The peer leaves them alone until it hears that this side is done with them, and for good if

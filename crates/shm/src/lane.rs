@@ -117,7 +117,9 @@ impl Lane {
         match Note::decode(note).ok_or(Error::Protocol("a note is malformed"))? {
             Note::Pull(leg) => self.exports.on_pull(leg)?,
             Note::Piece(serial) => self.imports.on_piece(serial, attachment),
-            Note::Help(leg, spot) => self.exports.on_help(leg, spot, &mut self.wire, &mut self.chunks)?,
+            Note::Help(leg, spot) => {
+                self.exports.on_help(leg, spot, &mut self.wire, &mut self.chunks, &self.foreign)?
+            }
             Note::Helped(serial) => self.imports.on_helped(serial),
             Note::Retire(chunk) => self.chunks.unmap(chunk),
         }

@@ -22,7 +22,7 @@ pub(crate) enum Note {
     Pull(Leg),
     /// The next bytes of the leg with this serial are attached.
     Piece(u64),
-    /// Invites the sender to claim a leg, and copy it to a spot in the receiver's pool.
+    /// Invites the sender to claim a leg, and copy it to a spot of the receiver's.
     Help(Leg, Spot),
     /// The sender has copied the leg with this serial.
     Helped(u64),

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::Whereabouts;
 use crate::chunks::{Chunks, Spot};
+use crate::foreign::Foreign;
 use crate::note::{Leg, Note};
 use crate::wire::Wire;
 
@@ -66,11 +67,22 @@ impl Exports {
         Ok(())
     }
 
-    pub(crate) fn on_help(&self, leg: Leg, spot: Spot, wire: &mut Wire, chunks: &mut Chunks) -> Result<()> {
-        if let (Some(bytes), Some(destination)) = (self.bytes(leg)?, chunks.view(spot, leg.len))
-            && wire.writer.ring().claim().compare_exchange(leg.serial, 0, Ordering::Acquire, Ordering::Relaxed).is_ok()
-        {
-            destination.fill(bytes);
+    pub(crate) fn on_help(
+        &self,
+        leg: Leg,
+        spot: Spot,
+        wire: &mut Wire,
+        chunks: &mut Chunks,
+        foreign: &Foreign,
+    ) -> Result<()> {
+        let Some(bytes) = self.bytes(leg)? else { return Ok(()) };
+        let claim = wire.writer.ring().claim();
+        let claim = || claim.compare_exchange(leg.serial, 0, Ordering::Acquire, Ordering::Relaxed).is_ok();
+        let has_helped = match spot.address() {
+            Some(address) => foreign.fill(address, bytes, claim),
+            None => chunks.view(spot, leg.len).filter(|_| claim()).map(|destination| destination.fill(bytes)).is_some(),
+        };
+        if has_helped {
             wire.send(Note::Helped(leg.serial));
         }
         Ok(())

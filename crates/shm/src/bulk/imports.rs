@@ -11,7 +11,7 @@ use nearwire_engine::Chooser;
 use nearwire_engine::link::{Event, Source, TransferId};
 
 use super::Whereabouts;
-use crate::chunks::{Chunks, View};
+use crate::chunks::{Chunks, Spot};
 use crate::foreign::Foreign;
 use crate::note::{Leg, Note};
 use crate::wire::Wire;
@@ -160,8 +160,13 @@ impl Imports {
         let len = left.div_ceil(left.div_ceil(LONGEST_LEG));
         self.serial += 1;
         let leg = Leg { serial: self.serial, id: source.id, offset: done, len };
-        if let Some(view) = chunks.view(Whereabouts::from(source.ticket).spot, source.len) {
-            self.copy_mapped(leg, &view, wire, chunks);
+        let Whereabouts { address, spot } = source.ticket.into();
+        let is_sibling = foreign.is_this_process();
+        if let Some(view) = chunks.view(spot, source.len) {
+            self.copy_together(leg, view.as_ref(), wire, chunks, is_sibling);
+            return true;
+        }
+        if foreign.borrow(address, source.len, |bytes| self.copy_together(leg, bytes, wire, chunks, is_sibling)) {
             return true;
         }
         let started = Instant::now();
@@ -185,21 +190,25 @@ impl Imports {
         self.chooser(leg.len).record(route, leg.len, started.elapsed());
     }
 
-    /// Copies the first half of a leg, and then the second too unless the sender has claimed it.
-    fn copy_mapped(&mut self, leg: Leg, view: &View, wire: &mut Wire, chunks: &mut Chunks) {
+    /// Copies the first half of a leg, and then the second too unless the sender has claimed it. A sender can write to the pool,
+    /// or if it is a sibling thread, anywhere.
+    fn copy_together(&mut self, leg: Leg, source: &[u8], wire: &mut Wire, chunks: &mut Chunks, is_sibling: bool) {
         let fetch = &mut self.queue[0];
         let half = (leg.len / 2).next_multiple_of(64).min(leg.len);
         let second = Leg { offset: leg.offset + half, len: leg.len - half, ..leg };
         let worthwhile = leg.len >= SHARED_FROM && (fetch.source.len > LONGEST_LEG || !wire.peer_is_asleep());
-        let spot = fetch.into.location().filter(|_| worthwhile).and_then(|location| chunks.give(location));
-        if let Some(mut spot) = spot {
-            spot.offset += second.offset;
+        let spot = match fetch.into.location() {
+            _ if !worthwhile => None,
+            Some(location) => chunks.give(location).map(|spot| Spot { offset: spot.offset + second.offset, ..spot }),
+            None => is_sibling.then(|| Spot::outside_pool(fetch.into.part_mut(second.offset..))),
+        };
+        if let Some(spot) = spot {
             wire.reader.ring().claim().store(leg.serial, Ordering::Release);
             wire.try_send(Note::Help(second, spot), &[]);
         }
         let mut copy = |len| {
             let range = fetch.done..fetch.done + len;
-            fetch.into.part_mut(range.clone()).copy_from_slice(&view.as_ref()[range]);
+            fetch.into.part_mut(range.clone()).copy_from_slice(&source[range]);
             fetch.done += len;
         };
         copy(half);

@@ -5,7 +5,7 @@
 //! | pool | `on_recv` | none: it is read in place |
 //! | pool | pool | one copy, of which the sender may take half |
 //! | pool | ordinary | one copy |
-//! | ordinary, in this process | any | one copy |
+//! | any, in this process | any | one copy, of which the sender may take half |
 //! | ordinary | any | a pipeline through the ring, or one copy by XPMEM or cross-memory attach: whichever has been faster |
 
 mod exports;

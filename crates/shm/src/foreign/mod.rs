@@ -98,7 +98,27 @@ impl Foreign {
 
     /// Whether messages are to be read even when the ring is faster.
     pub(crate) fn insists(&self) -> bool {
-        self.is_this_process || (self.is_forced && self.attachments.is_some())
+        self.is_forced && self.attachments.is_some()
+    }
+
+    pub(crate) fn is_this_process(&self) -> bool {
+        self.is_this_process
+    }
+
+    /// Lends `work` the bytes of an open offer, if the peer is in this process and has not let go. Returns whether it did.
+    pub(crate) fn borrow(&self, address: usize, len: usize, work: impl FnOnce(&[u8])) -> bool {
+        // SAFETY: the address is from the ticket of an offer that has not been answered.
+        self.visit(|| unsafe { threads::borrow(address, len, work) })
+    }
+
+    /// Writes to a receive buffer of a peer in this process, if `claim` shows that the peer still waits for just that.
+    pub(crate) fn fill(&self, address: usize, bytes: &[u8], claim: impl FnOnce() -> bool) -> bool {
+        // SAFETY: a peer whose invitation has been claimed leaves that memory alone until it hears, or shuts its gate.
+        self.visit(|| claim().then(|| unsafe { threads::fill(address, bytes) }))
+    }
+
+    fn visit(&self, work: impl FnOnce() -> Option<()>) -> bool {
+        self.is_this_process && self.ring.gate.visit(MESSAGES, 0, work).is_some()
     }
 
     /// Fills `into` from the peer's `address`. Returns whether that worked.
@@ -106,10 +126,6 @@ impl Foreign {
         let (len, whole) = (into.len(), Layout::from(0..into.len()));
         let into = Area::from(into).select(&whole).expect("it is the whole");
         let copy = |theirs: Area<'_>| theirs.select(&whole).map(|theirs| theirs.copy_to(into, 0..len));
-        if self.is_this_process {
-            // SAFETY: the address is from the ticket of an offer that has not been answered, and is only read.
-            return self.ring.gate.visit(MESSAGES, 0, || unsafe { threads::touch(address, len, copy) }).is_some();
-        }
         let copied = self.attached(address, len, len, copy);
         // If the pledge still stands, the peer had not taken the buffer back.
         fence(Ordering::SeqCst);

@@ -17,3 +17,23 @@ pub(super) unsafe fn touch<T>(address: usize, len: usize, work: impl FnOnce(Area
     // SAFETY: the caller's promise.
     work(unsafe { Area::from_raw(bytes, true) })
 }
+
+/// The same, for bytes that nobody writes meanwhile.
+///
+/// # Safety
+///
+/// As for [`touch`], and the peer has exposed them as a message.
+pub(super) unsafe fn borrow(address: usize, len: usize, work: impl FnOnce(&[u8])) -> Option<()> {
+    // SAFETY: the caller's promise.
+    unsafe { touch(address, len, |area| Some(area.raw())).map(|bytes| work(bytes.as_ref())) }
+}
+
+/// Copies `bytes` to `address`.
+///
+/// # Safety
+///
+/// As for [`touch`], and nobody else uses that memory meanwhile.
+pub(super) unsafe fn fill(address: usize, bytes: &[u8]) {
+    // SAFETY: the caller's promise.
+    unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), ptr::with_exposed_provenance_mut(address), bytes.len()) }
+}
