@@ -65,7 +65,7 @@ impl<E: Endpoint> Comm<E> {
     }
 
     fn new(shared: Rc<Shared<E>>, context: Context, group: Group, rank: usize, on_error: OnError) -> Self {
-        shared.node.borrow_mut().state.partners.add_communicator(context, group.clone());
+        shared.node.borrow_mut().state.communicators.add(context, group.clone());
         Self { shared, context, group, rank, on_error }
     }
 
@@ -148,9 +148,7 @@ impl<E: Endpoint> Comm<E> {
     /// Tells every other rank that this one has failed, so that none goes on waiting for it, and leaves.
     pub fn fail(self, cause: &dyn fmt::Display) {
         let node = &mut *self.node();
-        let own = node.state.partners.own_rank;
-        node.state.partners.spread(None, own, &format!("it has failed: {cause}"));
-        node.send_posted();
+        node.confess(&format!("it has failed: {cause}"));
         // The failure that this reports is the caller's own.
         let _ = node.leave();
     }
@@ -210,7 +208,7 @@ impl<E: Endpoint> Drop for Comm<E> {
     fn drop(&mut self) {
         // The world's is needed to the end, to judge how that went.
         if ![Context::WORLD, Context::ALONE].contains(&self.context) {
-            self.node().state.partners.remove_communicator(self.context);
+            self.node().forget(self.context);
         }
     }
 }

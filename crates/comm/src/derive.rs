@@ -42,14 +42,14 @@ impl<E: Endpoint> Comm<E> {
     }
 
     fn next_context(&self) -> u32 {
-        self.node().state.partners.next_context
+        self.node().state.communicators.numbered
     }
 
     /// No rank of this communicator has used `number` or any after it.
     fn derive(&self, number: u32, group: Group) -> Result<Option<Self>> {
         let context = Context::numbered(number)
             .ok_or_else(|| Error::invalid("a job can make 536 million communicators, and has"))?;
-        self.node().state.partners.next_context = number + 1;
+        self.node().state.communicators.numbered = number + 1;
         Ok(self.sibling(context, group))
     }
 }

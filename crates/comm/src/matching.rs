@@ -42,7 +42,7 @@ impl Label {
 /// Receives that wait for a message. Those that are filed are older than the rest.
 #[derive(Debug, Default)]
 pub(crate) struct Posted {
-    queue: VecDeque<(Label, OpId)>,
+    queue: VecDeque<(Label, OpId, u64)>,
     filed: BTreeMap<(Label, u64), OpId>,
     serial: u64,
 }
@@ -53,15 +53,22 @@ impl Posted {
         self.queue.is_empty() && self.filed.is_empty()
     }
 
+    /// The number by which the next to be pushed can be removed.
+    #[inline]
+    pub(crate) fn next_serial(&self) -> u64 {
+        self.serial
+    }
+
     #[inline]
     pub(crate) fn push(&mut self, pattern: Label, receive: OpId) {
-        self.queue.push_back((pattern, receive));
+        self.queue.push_back((pattern, receive, self.serial));
+        self.serial += 1;
     }
 
     #[inline]
     pub(crate) fn take(&mut self, message: Label) -> Option<OpId> {
         match self.queue.front() {
-            Some(&(first, receive)) if self.filed.is_empty() && first.accepts(message) => {
+            Some(&(first, receive, _)) if self.filed.is_empty() && first.accepts(message) => {
                 self.queue.pop_front().and(Some(receive))
             }
             None if self.filed.is_empty() => None,
@@ -76,8 +83,8 @@ impl Posted {
         if let Some(oldest) = candidates.into_iter().flatten().min_by_key(|&(_, serial)| serial) {
             return self.filed.remove(&oldest);
         }
-        match self.queue.iter().take(NEAR).position(|(pattern, _)| pattern.accepts(message)) {
-            Some(at) => self.queue.remove(at).map(|(_, receive)| receive),
+        match self.queue.iter().take(NEAR).position(|(pattern, ..)| pattern.accepts(message)) {
+            Some(at) => self.queue.remove(at).map(|(_, receive, _)| receive),
             None if self.queue.len() <= NEAR => None,
             None => {
                 self.file();
@@ -87,20 +94,17 @@ impl Posted {
     }
 
     fn file(&mut self) {
-        for (pattern, receive) in self.queue.drain(..) {
-            self.serial += 1;
-            self.filed.insert((pattern, self.serial), receive);
-        }
+        self.filed.extend(self.queue.drain(..).map(|(pattern, receive, serial)| ((pattern, serial), receive)));
     }
 
-    pub(crate) fn remove(&mut self, pattern: Label, receive: OpId) {
-        if let Some(at) = self.queue.iter().take(NEAR).position(|&(_, other)| other == receive) {
-            self.queue.remove(at);
-            return;
+    pub(crate) fn remove(&mut self, pattern: Label, serial: u64) {
+        match self.queue.iter().take(NEAR).position(|&(.., other)| other == serial) {
+            Some(at) => drop(self.queue.remove(at)),
+            None => {
+                self.file();
+                self.filed.remove(&(pattern, serial));
+            }
         }
-        self.file();
-        let key = self.filed.range(pattern.entries()).find_map(|(&key, &other)| (other == receive).then_some(key));
-        key.map(|key| self.filed.remove(&key));
     }
 }
 
@@ -207,16 +211,15 @@ mod tests {
                     expected.is_none().then(|| (messages.push((label, step)), unexpected.push(label, step)));
                 } else if rng.u8(..16) == 0 && !receives.is_empty() {
                     let (pattern, receive) = receives.remove(rng.usize(..receives.len()));
-                    posted.remove(pattern, receive);
+                    posted.remove(pattern, receive.0);
                 } else {
                     let pattern = if rng.u8(..) < wildness { label.patterns()[rng.usize(..4)] } else { label };
                     let expected =
                         messages.iter().position(|&(it, _)| pattern.accepts(it)).map(|at| messages.remove(at));
                     assert!(rng.bool() || unexpected.peek(pattern) == expected.as_ref());
                     assert_eq!(unexpected.take(pattern), expected);
-                    expected
-                        .is_none()
-                        .then(|| (receives.push((pattern, OpId(step))), posted.push(pattern, OpId(step))));
+                    let id = OpId(posted.next_serial());
+                    expected.is_none().then(|| (receives.push((pattern, id)), posted.push(pattern, id)));
                 }
             }
         }

@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::Comm;
 use crate::matching::{ANY, Label};
-use crate::node::{Arrived, Memory, Node, Started};
+use crate::node::{Arrived, Memory, Node, Started, without_unwinding};
 
 /// The greatest tag.
 pub const MAX_TAG: u32 = (1 << 31) - 1;
@@ -94,18 +94,10 @@ impl<E: Endpoint> Borrowing<'_, E> {
     /// Runs `work`, which completes all that it starts, and then sends what that has left queued.
     #[inline(always)]
     fn finish<T>(self, work: impl FnOnce(&mut Node<E>) -> T) -> T {
-        /// No code of the program's runs meanwhile, so a panic is an endpoint's, which may still have the memory.
-        struct NoUnwinding;
-
-        impl Drop for NoUnwinding {
-            fn drop(&mut self) {
-                std::process::abort();
-            }
-        }
-
-        let guard = NoUnwinding;
-        let outcome = work(self.0);
-        std::mem::forget(guard);
+        let outcome = without_unwinding(
+            #[inline(always)]
+            || work(self.0),
+        );
         self.0.push();
         outcome
     }

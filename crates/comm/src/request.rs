@@ -10,7 +10,7 @@ use nearwire_core::{Endpoint, Result};
 use zerocopy::IntoBytes;
 
 use crate::matching::Label;
-use crate::node::{Arrived, Memory, Node, Started};
+use crate::node::{Arrived, Memory, Node, Started, without_unwinding};
 use crate::{Comm, Element, Status};
 
 /// A send or a receive that is under way, with its buffer `B`: a `Vec`, or in a [`scope`](Comm::scope) a slice.
@@ -106,7 +106,8 @@ impl<'c, E: Endpoint, B> Request<'c, E, B> {
         start: impl FnOnce(&mut Node<E>, &mut B) -> Result<Started>,
     ) -> Result<Self> {
         let mut hidden = MaybeUninit::uninit();
-        match start(&mut comm.node(), hidden.write(buffer)) {
+        let node = &mut *comm.node();
+        match without_unwinding(|| start(node, hidden.write(buffer))) {
             Ok(started) => Ok(Self { comm, started, element, buffer: hidden, boxed }),
             // SAFETY: it was just written, and no operation has it.
             Err(error) => Err((unsafe { hidden.assume_init() }, error).1),

@@ -2,12 +2,13 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex};
-use std::thread;
+use std::{fmt, thread};
 
 use nearwire_core::sys::lock;
-use nearwire_core::{Address, Endpoint, Error, Result};
+use nearwire_core::{Address, Endpoint, Error, Result, Waker};
 
 use crate::Comm;
+use crate::node::Alarm;
 
 /// Runs `work` on `ranks` threads, each with the world of a job of them all, and returns what each gave.
 ///
@@ -28,14 +29,21 @@ pub fn threads<E: Endpoint + Send, T: Send>(
     let addresses: Arc<[Address]> = endpoints.iter().map(|endpoint| endpoint.address().clone()).collect();
     let (first_error, first_panic) = (Mutex::new(None), Mutex::new(None));
     let note = |error: Error| lock(&first_error).get_or_insert(error).clone();
+    let (alarm, wakers) = (Alarm::default(), Vec::from_iter(endpoints.iter().map(E::waker)));
+    let fail = |world: Comm<E>, cause: &dyn fmt::Display| {
+        alarm.get_or_init(|| (world.rank(), format!("it has failed: {cause}")));
+        wakers.iter().for_each(Waker::wake);
+        world.fail(cause);
+    };
     let run = |rank, endpoint| {
         let world = Comm::world(endpoint, rank, Arc::clone(&addresses)).map_err(note).ok()?;
+        world.node().alarm = Some(Arc::clone(&alarm));
         match catch_unwind(AssertUnwindSafe(|| world.barrier().and_then(|()| work(&world)))) {
             Ok(Ok(made)) => return world.leave().map_err(note).ok().and(Some(made)),
-            Ok(Err(error)) => world.fail(&note(error)),
+            Ok(Err(error)) => fail(world, &note(error)),
             Err(panic) => {
                 lock(&first_panic).get_or_insert(panic);
-                world.fail(&"its thread has panicked");
+                fail(world, &"its thread has panicked");
             }
         }
         None

@@ -13,10 +13,10 @@ pub(crate) struct Context(u32);
 impl Context {
     pub(crate) const WORLD: Self = Self(2);
     pub(crate) const ALONE: Self = Self(4);
-    pub(crate) const FIRST_FREE: u32 = 3;
 
+    /// Those that are made later are numbered from 0.
     pub(crate) fn numbered(number: u32) -> Option<Self> {
-        (number < 1 << 29).then(|| Self(2 * number))
+        (number < (1 << 29) - 3).then(|| Self(2 * (number + 3)))
     }
 
     #[inline]
@@ -51,6 +51,8 @@ pub(crate) enum Header {
     Matched(OpId),
     /// The message, for that receive.
     Data(OpId),
+    /// In its place: the send has been cancelled.
+    Withdrawn(OpId),
     /// This much of the sender's budget has been matched.
     Refund(usize),
     /// The first message of whoever dialled: its rank.
@@ -78,14 +80,15 @@ impl Header {
             Self::Refund(cost) => (4, cost as u64),
             Self::Hello(rank) => (5, rank as u64),
             Self::News(context, rank) => (6, pair(context.map_or(0, |context| context.0), rank as u32)),
+            Self::Withdrawn(receive) => (7, receive.0),
         };
         rest << 3 | kind
     }
 
     #[inline]
-    pub(crate) fn decode(tag: u64) -> Option<Self> {
+    pub(crate) fn decode(tag: u64) -> Self {
         let (rest, context, low) = (tag >> 3, Context((tag >> 34) as u32), (tag >> 3) as u32 & crate::MAX_TAG);
-        Some(match tag & 7 {
+        match tag & 7 {
             0 => Self::Message(context, low),
             1 => Self::Envelope(context, low),
             2 => Self::Matched(OpId(rest)),
@@ -93,7 +96,7 @@ impl Header {
             4 => Self::Refund(rest as usize),
             5 => Self::Hello(rest as usize),
             6 => Self::News((context.0 != 0).then_some(context), low as usize),
-            _ => return None,
-        })
+            _ => Self::Withdrawn(OpId(rest)),
+        }
     }
 }

@@ -147,3 +147,77 @@ fn a_rank_that_is_not_there_is_named() -> Result<()> {
     names(Comm::world(endpoint, 0, addresses)?.barrier(), "rank 1: it cannot be reached");
     Ok(())
 }
+
+#[test]
+fn a_receive_from_any_source_ends_although_no_rank_is_left_to_pass_the_news_on() {
+    // The barrier at the start does not connect ranks 0 and 3.
+    for (has_failed, is_watched, words) in [(true, true, "no result"), (false, false, "every other rank has left")] {
+        let left = Barrier::new(2);
+        let outcome = on(8, |world| match world.rank() {
+            0 => {
+                for rank in (2..8).filter(|&rank| rank != 3) {
+                    names(world.recv(rank, 0, &mut [0u8]), "left");
+                }
+                left.wait();
+                world.recv(None, 0, &mut [0u8]).map(drop)
+            }
+            1 if is_watched => world.recv(0, 0, &mut [0u8]).map(drop),
+            3 => {
+                left.wait();
+                if has_failed { Err(Error::other("no result")) } else { Ok(()) }
+            }
+            _ => Ok(()),
+        });
+        names(outcome, words);
+    }
+}
+
+#[test]
+fn news_reaches_a_rank_that_is_dialled_later() -> Result<()> {
+    on(8, |world| {
+        let pair = world.split([0, 3].contains(&world.rank()).then_some(0), 0)?;
+        match (world.rank(), pair) {
+            (0, Some(pair)) => {
+                (1..8).filter(|&rank| rank != 3).for_each(|rank| names(world.recv(rank, 0, &mut [0u8]), "left"));
+                names(pair.broadcast(9, &mut [0u8]), "9");
+                world.recv(3, 0, &mut [0u8]).map(drop)
+            }
+            (_, Some(pair)) => {
+                names(pair.recv(None, 0, &mut [0u8]), "its broadcast failed");
+                world.send(0, 0, &[0u8])
+            }
+            _ => Ok(()),
+        }
+    })
+    .map(drop)
+}
+
+#[test]
+fn a_cancelled_send_fails_the_receive_that_it_matches() -> Result<()> {
+    for len in [1, 100_000] {
+        on(2, |world| {
+            let mut data = vec![7u8; len];
+            if world.rank() == 0 {
+                names(world.scope(|scope| scope.send_sync(1, 0, &data).and(Err::<(), _>(Error::other("why")))), "why");
+                return world.barrier().and_then(|()| world.send(1, 0, &data));
+            }
+            world.barrier()?;
+            names(world.recv(0, 0, &mut data), "cancelled");
+            world.recv(0, 0, &mut data).map(drop)
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_messages_of_a_dropped_communicator_hold_up_no_sender() {
+    let outcome = on(2, |world| {
+        // Together they are several times the sender's budget.
+        for _ in 0..200 {
+            let comm = world.duplicate()?;
+            (world.rank() == 0).then(|| comm.send(1, 0, &[0u8; 30_000])).transpose()?;
+        }
+        world.barrier()
+    });
+    names(outcome, "with 200 messages not received");
+}

@@ -23,7 +23,7 @@ pub fn join() -> Result<Comm<AnyEndpoint>> {
     join_with(&Config::default())
 }
 
-/// Like [`join`], with these settings. A transport that they name overrides the variable. Their key is not used: each job has
+/// Like [`join`], with these settings. A transport that they name, other than `auto`, overrides the variable. Their key is not used: each job has
 /// its own.
 pub fn join_with(config: &Config) -> Result<Comm<AnyEndpoint>> {
     let mut job = Job::join()?;

@@ -25,6 +25,8 @@ const TRIPS: [(usize, u32); 9] = [
     (1 << 20, 10),
     (8 << 20, 4),
 ];
+/// The same for what comes first, to make the connection and to touch the pages of its buffers.
+const WARM_UP: (usize, u32) = (16 << 10, 24);
 /// How many messages of a flood circulate.
 const FLOOD: usize = 4;
 
@@ -51,7 +53,11 @@ pub fn pingpong<E: Endpoint>(comm: &Comm<E>, max_bytes: usize) -> Result<AllPair
     let mut own = Vec::new();
     for &[first, second] in &pairs {
         comm.barrier()?;
-        for &(len, trips) in lengths.iter().filter(|_| [first, second].contains(&rank)) {
+        if ![first, second].contains(&rank) {
+            continue;
+        }
+        bounce(comm, [first, second], WARM_UP.0, WARM_UP.1)?;
+        for &(len, trips) in &lengths {
             let blame = |error| Error::other(format!("between ranks {first} and {second}: {error}"));
             let took = bounce(comm, [first, second], len, trips).map_err(blame)?;
             own.extend((rank == first).then_some(took));
@@ -84,7 +90,6 @@ fn bounce<E: Endpoint>(comm: &Comm<E>, [first, second]: [usize; 2], len: usize, 
         let took = start.elapsed();
         pattern::verify(&arrived, seed).map(|()| took)
     };
-    // The warm-up also makes the connection.
     time(2, !seed)?;
     time(trips, seed).map(|took| took.as_secs_f64() * 1e6 / f64::from(2 * trips))
 }

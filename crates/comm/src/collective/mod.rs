@@ -1,8 +1,8 @@
 //! Operations in which every rank of a communicator takes part.
 //!
 //! Their messages have a context of their own, and a tag that is a digest of what the sender thinks is being done. Every
-//! algorithm of one collective starts with the same exchanges, whatever size it is chosen for. So ranks that disagree are
-//! sure to meet, and the one that notices spoils the communicator for all.
+//! algorithm of one collective starts with the same exchanges, whatever size it is chosen for. So ranks that disagree on
+//! a size are sure to meet, and the one that notices spoils the communicator for all.
 
 mod barrier;
 mod exchange;
@@ -46,7 +46,7 @@ impl<E: Endpoint> Comm<E> {
             name,
             #[inline(always)]
             || {
-                self.node().state.partners.check(self.context)?;
+                self.node().state.communicators.check(self.context)?;
                 run(&Round { comm: self, name, digest, rank: self.rank(), size: self.size() })
                     .map_err(|error| self.node().spoil(self.context, name, error))
             },

@@ -4,24 +4,24 @@ use std::time::{Duration, Instant};
 
 use nearwire_core::{Endpoint, Error, Result};
 
+use super::Node;
+use super::failing::GRACE;
 use super::operations::Stage;
-use super::{GRACE, Node};
 
 const SLICE: Duration = Duration::from_millis(100);
 
 impl<E: Endpoint> Node<E> {
     /// Closes every connection, and reports what went unseen. Like a send, it waits for ranks that are busy.
     pub(crate) fn leave(&mut self) -> Result<()> {
-        if self.state.unreceived.is_some() {
+        if std::mem::replace(&mut self.state.is_leaving, true) {
             return Ok(());
         }
-        self.state.unreceived = Some(0);
-        for (label, body) in std::mem::take(self.state.all_unexpected()).into_messages() {
+        for (label, body) in std::mem::take(self.state.all_unexpected(&mut self.endpoint)).into_messages() {
             self.state.refuse(&mut self.endpoint, label, body);
         }
         // What is open now was detached, or its request was forgotten.
         let mut open =
-            Vec::from_iter(self.state.ops.iter_mut().map(|(id, op)| (id, matches!(op.stage, Stage::Posted))));
+            Vec::from_iter(self.state.ops.iter_mut().map(|(id, op)| (id, matches!(op.stage, Stage::Posted(_)))));
         open.retain(|&(id, is_posted)| !(is_posted && self.cancel(id, Error::Cancelled)));
         let mut troubled_since = None;
         self.linger(&mut troubled_since, |node| {
@@ -33,11 +33,12 @@ impl<E: Endpoint> Node<E> {
             peers.iter().for_each(|&peer| node.endpoint.close(peer));
             peers.is_empty()
         });
-        let failure = self.state.ops.unheard.take().or(self.state.partners.check(crate::wire::Context::WORLD).err());
-        self.state.partners.stop(Error::invalid("this rank has left its job"));
+        let failure =
+            self.state.ops.unheard.take().or(self.state.communicators.check(crate::wire::Context::WORLD).err());
+        self.state.communicators.stop(Error::invalid("this rank has left its job"));
         match (failure, self.state.unreceived) {
             (Some(error), _) => Err(error),
-            (None, Some(count @ 1..)) => {
+            (None, count @ 1..) => {
                 Err(Error::invalid(format_args!("this rank has left with {count} messages not received")))
             }
             _ => Ok(()),
@@ -46,7 +47,7 @@ impl<E: Endpoint> Node<E> {
 
     fn linger(&mut self, troubled_since: &mut Option<Instant>, mut is_done: impl FnMut(&mut Self) -> bool) {
         while !is_done(self) {
-            let has_news = self.state.partners.has_news();
+            let has_news = self.state.partners.has_news() || self.state.communicators.are_troubled();
             if has_news && troubled_since.get_or_insert_with(Instant::now).elapsed() > GRACE {
                 self.break_down(Error::TimedOut(GRACE));
             }

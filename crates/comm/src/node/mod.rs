@@ -1,5 +1,7 @@
 //! One rank: its endpoint, and all that its communicators share. It knows only bytes, and ranks in the world.
 
+mod communicators;
+mod failing;
 mod leaving;
 mod operations;
 mod partners;
@@ -13,25 +15,27 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use communicators::Communicators;
+pub(crate) use failing::Alarm;
+use nearwire_core::sys::Origin;
 use nearwire_core::{Address, Endpoint, Error, Peer, Result};
-pub(crate) use operations::{Arrived, Memory, Started};
+pub(crate) use operations::{Arrived, Memory, Started, without_unwinding};
 use operations::{Op, Ops, Stage};
 use partners::Partners;
 use quick::Awaited;
 use receiving::Body;
 use recent::Recent;
 
-use crate::matching::{Label, Posted, Unexpected};
+use crate::matching::{ANY, Label, Posted, Unexpected};
 use crate::wire::{Context, OpId};
-
-/// After a failure, how long this rank waits for the others to do their part in ending what is open, before it aborts.
-const GRACE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Node<E: Endpoint> {
     pub(crate) endpoint: E,
     pub(crate) state: State,
     /// Operations that a failure has doomed while another rank can reach their memory, and how long that has to let go.
     recalled: VecDeque<(Instant, OpId)>,
+    pub(crate) alarm: Option<Alarm>,
+    origin: Origin,
     /// Dropped after the endpoint.
     pub(crate) attachments: Vec<Box<dyn Any>>,
 }
@@ -39,6 +43,7 @@ pub(crate) struct Node<E: Endpoint> {
 /// The endpoint's handler.
 pub(crate) struct State {
     pub(crate) partners: Partners,
+    pub(crate) communicators: Communicators,
     ops: Ops,
     awaited: Awaited,
     posted: Posted,
@@ -49,8 +54,9 @@ pub(crate) struct State {
     has_unpushed: bool,
     /// Connections that have been sent to, and may not be up yet; and in which context.
     opening: Vec<(Peer, Context)>,
-    /// Once the rank is leaving: how many messages it has not received.
-    unreceived: Option<usize>,
+    is_leaving: bool,
+    /// How many of the program's messages have been thrown away.
+    unreceived: usize,
 }
 
 impl<E: Endpoint> Node<E> {
@@ -59,6 +65,7 @@ impl<E: Endpoint> Node<E> {
         let partners = Partners::new(rank, addresses);
         let state = State {
             partners,
+            communicators: Communicators::default(),
             ops,
             awaited: Awaited::Nothing,
             posted,
@@ -66,9 +73,17 @@ impl<E: Endpoint> Node<E> {
             recent,
             has_unpushed: false,
             opening: Vec::new(),
-            unreceived: None,
+            is_leaving: false,
+            unreceived: 0,
         };
-        Self { endpoint, state, recalled: VecDeque::new(), attachments: Vec::new() }
+        Self {
+            endpoint,
+            state,
+            recalled: VecDeque::new(),
+            alarm: None,
+            origin: Origin::here(),
+            attachments: Vec::new(),
+        }
     }
 
     /// Makes progress, with no waiting.
@@ -78,8 +93,10 @@ impl<E: Endpoint> Node<E> {
         if !self.recalled.is_empty() {
             self.enforce_recalls();
         }
-        if let Err(error) = self.endpoint.progress(&mut self.state) {
-            self.break_down(error);
+        match self.endpoint.progress(&mut self.state) {
+            Ok(0) if self.alarm.is_some() => self.heed_alarm(),
+            Ok(_) => {}
+            Err(error) => self.break_down(error),
         }
     }
 
@@ -97,7 +114,7 @@ impl<E: Endpoint> Node<E> {
     #[cold]
     fn finish_opening(&mut self) {
         while let Some((peer, context)) = self.state.opening.pop() {
-            while self.state.partners.is_unheard(peer) && self.state.partners.check(context).is_ok() {
+            while self.state.partners.is_unheard(peer) && self.state.communicators.check(context).is_ok() {
                 self.wait(None);
             }
         }
@@ -110,48 +127,11 @@ impl<E: Endpoint> Node<E> {
         if !self.recalled.is_empty() {
             limit = limit.into_iter().chain(self.enforce_recalls()).min();
         }
-        if let Err(error) = self.endpoint.wait(&mut self.state, limit) {
-            self.break_down(error);
+        match self.endpoint.wait(&mut self.state, limit) {
+            Ok(0) if self.alarm.is_some() => self.heed_alarm(),
+            Ok(_) => {}
+            Err(error) => self.break_down(error),
         }
-    }
-
-    /// Aborts the connections of recalled operations whose time is up. Returns how long the next has left.
-    #[cold]
-    fn enforce_recalls(&mut self) -> Option<Duration> {
-        while let Some(&(deadline, id)) = self.recalled.front() {
-            if let Some(&Op { stage: Stage::Lent { peer, .. }, .. }) = self.state.ops.get(id) {
-                match deadline.checked_duration_since(Instant::now()) {
-                    None => self.endpoint.abort(peer),
-                    left => return left,
-                }
-            }
-            self.recalled.pop_front();
-        }
-        None
-    }
-
-    /// Tells all ranks that a communicator is spoilt, unless it is already. Returns the error that came first.
-    #[cold]
-    pub(crate) fn spoil(&mut self, context: Context, collective: &str, error: Error) -> Error {
-        let partners = &mut self.state.partners;
-        match partners.check(context) {
-            Err(Error::Rank { rank, .. }) if rank == partners.own_rank => {}
-            Err(news) => return news,
-            Ok(()) => partners.spread(Some(context), partners.own_rank, &format!("its {collective} failed: {error}")),
-        }
-        self.send_posted();
-        error
-    }
-
-    /// Ends every connection, so that every operation ends in bounded time and the other ranks see a failure.
-    #[cold]
-    pub(crate) fn break_down(&mut self, error: Error) {
-        if let Error::Forked = error {
-            // An inherited endpoint completes nothing, and touches nothing.
-            self.state.ops.iter_mut().for_each(|(_, op)| op.stage = Stage::Done(Err(Error::Forked)));
-            self.state.partners.forget_connections();
-        }
-        self.state.partners.give_up(&mut self.endpoint, error);
     }
 
     /// Whether an operation is over, or has been ended here because it no longer can succeed.
@@ -161,34 +141,10 @@ impl<E: Endpoint> Node<E> {
         if let Stage::Done(_) = op.stage {
             return true;
         }
-        match self.state.partners.outlook(&mut self.endpoint, op.label) {
+        match self.outlook(op.label) {
             Ok(()) => false,
             Err(error) => self.cancel(id, error),
         }
-    }
-
-    /// Ends an operation with `error`, or if the endpoint has its memory, asks for that back. Returns whether it is over.
-    #[cold]
-    pub(crate) fn cancel(&mut self, id: OpId, error: Error) -> bool {
-        let Some(op) = self.state.ops.get_mut(id) else { return true };
-        match &mut op.stage {
-            Stage::Done(_) => return true,
-            Stage::Lent { peer, objection, is_recalled } => {
-                if objection.is_none() {
-                    self.endpoint.cancel(*peer, id.into());
-                    *objection = Some(error);
-                }
-                // The other rank may have had its own error already, and make no more calls.
-                if self.state.partners.check(op.label.context).is_err() && !std::mem::replace(is_recalled, true) {
-                    self.recalled.push_back((Instant::now() + GRACE, id));
-                }
-                return false;
-            }
-            Stage::Posted => self.state.posted.remove(op.label, id),
-            Stage::Queued { .. } | Stage::Announced | Stage::Matched(_) => {}
-        }
-        self.state.ops.finish(id, Err(error));
-        true
     }
 
     /// Waits for an operation, and forgets it. One that has been forgotten counts as a send that went well.
@@ -211,19 +167,29 @@ impl<E: Endpoint> Node<E> {
 
     /// Lets an operation end by itself, and then drops the `owner` of its memory. A receive that is unmatched ends now.
     pub(crate) fn detach(&mut self, id: OpId, owner: Box<dyn Any>) {
-        if let Some(Op { stage: Stage::Posted, .. }) = self.state.ops.get(id) {
+        if let Some(Op { stage: Stage::Posted(_), .. }) = self.state.ops.get(id) {
             self.cancel(id, Error::Cancelled);
             return drop(self.state.ops.remove(id));
         }
         self.state.ops.detach(id, owner);
     }
 
+    /// A communicator has been dropped. What has come for it is thrown away, and so is what comes later.
+    pub(crate) fn forget(&mut self, context: Context) {
+        self.state.communicators.remove(context);
+        for pattern in [context, context.collective()].map(|context| Label { context, rank: ANY, tag: ANY }) {
+            while let Some((label, body)) = self.state.all_unexpected(&mut self.endpoint).take(pattern) {
+                self.state.refuse(&mut self.endpoint, label, body);
+            }
+        }
+    }
+
     /// The oldest message that a receive would get, if one has come.
     pub(crate) fn probe(&mut self, pattern: Label) -> Result<Option<Arrived>> {
-        self.state.partners.check(pattern.context)?;
-        match self.state.all_unexpected().peek(pattern) {
+        self.state.communicators.check(pattern.context)?;
+        match self.state.all_unexpected(&mut self.endpoint).peek(pattern) {
             Some((label, body)) => Ok(Some(Arrived::new(*label, body.len()))),
-            None => self.state.partners.outlook(&mut self.endpoint, pattern).map(|()| None),
+            None => self.outlook(pattern).map(|()| None),
         }
     }
 }

@@ -64,6 +64,31 @@ impl Memory {
         // SAFETY: as above.
         unsafe { PayloadMut::borrowed(self.bytes_mut()) }
     }
+
+    /// Aborts the process unless `returned` is what was lent. An endpoint that has kept that could use it after it is freed.
+    pub(super) fn take_back(&self, returned: Option<Payload>) {
+        if returned.is_none_or(|payload| payload.as_ptr() != self.bytes.cast().as_ptr()) {
+            std::process::abort();
+        }
+    }
+}
+
+/// Runs `work`, which runs none of the program's code. So a panic is an endpoint's, which may have memory that an unwind would
+/// free, and aborts the process.
+#[inline(always)]
+pub(crate) fn without_unwinding<T>(work: impl FnOnce() -> T) -> T {
+    struct Guard;
+
+    impl Drop for Guard {
+        fn drop(&mut self) {
+            std::process::abort();
+        }
+    }
+
+    let guard = Guard;
+    let outcome = work();
+    std::mem::forget(guard);
+    outcome
 }
 
 /// What a receive got, or what a send sent.
@@ -98,8 +123,9 @@ pub(super) enum Stage {
     },
     /// A send whose envelope has gone.
     Announced,
-    /// A receive that waits for a message; and one that has the envelope of one with this length.
-    Posted,
+    /// A receive that waits for a message, with its number among those.
+    Posted(u64),
+    /// One that has the envelope of a message with this length.
     Matched(usize),
     /// The endpoint has its memory. If it has been asked to give that back early, this is why.
     Lent {
@@ -186,10 +212,7 @@ impl Ops {
         let Some(Op { label, memory, stage: Stage::Lent { objection, .. }, .. }) = self.get_mut(OpId(id)) else {
             return;
         };
-        if returned.is_none_or(|payload| payload.as_ptr() != memory.bytes.cast().as_ptr()) {
-            // An endpoint that has kept borrowed memory could use it after it is freed.
-            std::process::abort();
-        }
+        memory.take_back(returned);
         let outcome = result.map(|()| Arrived::new(*label, len)).map_err(|error| objection.take().unwrap_or(error));
         self.finish(OpId(id), outcome);
     }

@@ -1,21 +1,16 @@
-//! The other ranks: the connection to each that is in use, and the news of those that have failed.
-//!
-//! Whoever learns of a failure tells all of its partners, and any later ones. A rank that waits for another has a connection
-//! to it, so the news reaches everyone whom it could leave waiting.
+//! The other ranks: the connection to each that is in use, and what waits to go by it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use nearwire_core::{Address, Error, Operations, Peer, Result};
-use rustc_hash::FxHashMap;
 
 use crate::group::Group;
-use crate::matching::{ANY, Label};
-use crate::wire::{Context, Header, OpId};
+use crate::matching::ANY;
+use crate::wire::{Header, OpId};
 
 /// How much of one sender's messages may wait for their receives. Past it, the sender sends only envelopes.
 pub(super) const BUDGET: usize = 1 << 20;
-const LONGEST_REASON: usize = 1000;
 
 /// What a message of `len` bytes takes of the [`BUDGET`].
 #[inline]
@@ -55,14 +50,6 @@ struct Connection {
     is_heard: bool,
 }
 
-#[derive(Debug)]
-struct News {
-    /// With none, it is every communicator that has the rank.
-    context: Option<Context>,
-    rank: usize,
-    reason: Arc<str>,
-}
-
 pub(crate) struct Partners {
     pub(crate) own_rank: usize,
     addresses: Arc<[Address]>,
@@ -71,37 +58,19 @@ pub(crate) struct Partners {
     connections: Vec<Option<Connection>>,
     /// Ranks whose outboxes have been added to, and not looked at since.
     pub(super) stirred: Vec<u32>,
-    groups: FxHashMap<Context, Group>,
-    pub(crate) next_context: u32,
-    news: Vec<News>,
-    /// Why this rank itself can do nothing more.
-    breakdown: Option<Error>,
-    /// Whether there is news, a breakdown, or a partner with a fate.
-    is_troubled: bool,
+    /// What every partner is told, the later ones too.
+    bulletin: Vec<(Header, Vec<u8>)>,
+    /// Whether any partner has a fate.
+    has_losses: bool,
+    /// The one that was last found to be there for a receive from any source.
+    witness: usize,
 }
 
 impl Partners {
     pub(super) fn new(own_rank: usize, addresses: Arc<[Address]>) -> Self {
-        Self {
-            own_rank,
-            by_rank: addresses.iter().map(|_| None).collect(),
-            addresses,
-            connections: Vec::new(),
-            stirred: Vec::new(),
-            groups: FxHashMap::default(),
-            next_context: Context::FIRST_FREE,
-            news: Vec::new(),
-            breakdown: None,
-            is_troubled: false,
-        }
-    }
-
-    pub(crate) fn add_communicator(&mut self, context: Context, group: Group) {
-        self.groups.insert(context, group);
-    }
-
-    pub(crate) fn remove_communicator(&mut self, context: Context) {
-        self.groups.remove(&context);
+        let (by_rank, (connections, stirred, bulletin)) =
+            (addresses.iter().map(|_| None).collect(), Default::default());
+        Self { own_rank, addresses, by_rank, connections, stirred, bulletin, has_losses: false, witness: 0 }
     }
 
     #[inline]
@@ -109,16 +78,13 @@ impl Partners {
         self.by_rank.get_mut(rank as usize)?.as_deref_mut()
     }
 
-    /// Whether anything has happened that could fail an operation.
+    /// Whether the rank has a connection that has not ended; or for [`ANY`], whether all still have that had one.
     #[inline]
-    pub(super) fn is_troubled(&self) -> bool {
-        self.is_troubled
-    }
-
-    /// The partner, unless it has.
-    #[inline]
-    pub(super) fn untroubled(&mut self, rank: u32) -> Option<&mut Partner> {
-        if self.is_troubled { None } else { self.get_mut(rank) }
+    pub(super) fn is_there(&self, rank: u32) -> bool {
+        match self.by_rank.get(rank as usize) {
+            Some(partner) => partner.as_ref().is_some_and(|it| it.fate.is_none()),
+            None => rank == ANY && !self.has_losses,
+        }
     }
 
     /// The connection that is in use to a rank, if there is one.
@@ -149,7 +115,7 @@ impl Partners {
     }
 
     pub(super) fn has_news(&self) -> bool {
-        !self.news.is_empty() || self.breakdown.is_some()
+        !self.bulletin.is_empty()
     }
 
     /// Whether anything waits to be sent that still can be.
@@ -157,42 +123,25 @@ impl Partners {
         self.by_rank.iter().flatten().any(|partner| !partner.outbox.is_empty())
     }
 
-    /// Fails if the communicator is spoilt.
-    #[inline]
-    pub(crate) fn check(&self, context: Context) -> Result<()> {
-        if self.is_troubled { self.check_news(context.plain()) } else { Ok(()) }
-    }
-
-    #[cold]
-    fn check_news(&self, context: Context) -> Result<()> {
-        let has = |rank| self.groups.get(&context).is_some_and(|group| group.rank_of(rank).is_some());
-        let news = self.news.iter().find(|news| news.context.is_none_or(|only| only == context) && has(news.rank));
-        let error = news.map(|news| Error::Rank { rank: news.rank, reason: news.reason.clone() });
-        self.breakdown.clone().or(error).map_or(Ok(()), Err)
-    }
-
-    /// Fails if an operation with this label can no longer succeed. It connects to the rank, so as to hear of its end.
-    #[inline]
-    pub(super) fn outlook(&mut self, ops: &mut impl Operations, label: Label) -> Result<()> {
-        let is_known = label.rank == ANY || self.by_rank[label.rank as usize].is_some();
-        if is_known && !self.is_troubled { Ok(()) } else { self.look_closely(ops, label) }
-    }
-
-    #[inline(never)]
-    fn look_closely(&mut self, ops: &mut impl Operations, label: Label) -> Result<()> {
-        self.check(label.context)?;
-        if label.rank != ANY {
-            if self.get_mut(label.rank).is_none() {
-                self.dial(ops, label.rank)?;
-            }
-            return self.get_mut(label.rank).and_then(|partner| partner.fate.clone()).map_or(Ok(()), Err);
+    /// Connects to a rank if need be, and fails if it has gone.
+    pub(super) fn reach(&mut self, ops: &mut impl Operations, rank: u32) -> Result<()> {
+        if self.get_mut(rank).is_none() {
+            self.dial(ops, rank)?;
         }
-        let Some(group) = self.groups.get(&label.context.plain()).filter(|group| group.size() > 1) else {
-            return Ok(());
+        self.get_mut(rank).and_then(|partner| partner.fate.clone()).map_or(Ok(()), Err)
+    }
+
+    /// Sees to it that there is a connection to some other rank of a group, and fails if all have gone.
+    pub(super) fn reach_any(&mut self, ops: &mut impl Operations, group: &Group) -> Result<()> {
+        let own = self.own_rank;
+        let others = || group.members().filter(|&rank| rank != own);
+        let last = Some(self.witness).filter(|&rank| rank != own && group.rank_of(rank).is_some());
+        let connected = last.into_iter().chain(others()).find(|&rank| self.is_there(rank as u32));
+        let Some(witness) = connected.or_else(|| others().find(|&rank| self.by_rank[rank].is_none())) else {
+            return Err(Error::invalid("no message can come from any source: every other rank has left"));
         };
-        let may_send = |rank: usize| self.by_rank[rank].as_ref().map_or(rank != self.own_rank, |it| it.fate.is_none());
-        let deserted = || Error::invalid("no message can come from any source: every other rank has left");
-        group.members().any(may_send).then_some(()).ok_or_else(deserted)
+        self.witness = witness;
+        self.reach(ops, witness as u32)
     }
 
     fn dial(&mut self, ops: &mut impl Operations, rank: u32) -> Result<()> {
@@ -215,7 +164,7 @@ impl Partners {
         self.connections.resize(self.connections.len().max(peer.index() + 1), None);
         self.connections[peer.index()] = Some(connection);
         if self.get_mut(rank).is_none() {
-            let outbox = self.news.iter().map(News::message).collect();
+            let outbox = self.bulletin.iter().map(|(header, body)| Outgoing::Control(*header, body.clone())).collect();
             self.by_rank[rank as usize] =
                 Some(Box::new(Partner { peer, outbox, budget: BUDGET, owed: 0, has_been_sent_to: false, fate: None }));
             self.stirred.push(rank);
@@ -226,26 +175,21 @@ impl Partners {
         self.connections.get_mut(peer.index()).into_iter().flatten().for_each(|it| it.has_opened = true);
     }
 
-    pub(super) fn on_close(&mut self, peer: Peer, result: Result<()>) {
-        let Some(Connection { rank, has_opened, .. }) = self.connections.get_mut(peer.index()).and_then(Option::take)
-        else {
-            return;
-        };
-        let reason = match result {
+    /// Returns the rank and the reason, if that has failed.
+    pub(super) fn on_close(&mut self, peer: Peer, result: Result<()>) -> Option<(usize, Arc<str>)> {
+        let Connection { rank, has_opened, .. } = self.connections.get_mut(peer.index())?.take()?;
+        let reason = Arc::from(match &result {
             Ok(()) => "it has left the job".to_owned(),
             Err(error) if !has_opened => format!("it cannot be reached, and may have left the job: {error}"),
-            Err(error) => {
-                let reason = format!("it has failed: {error}");
-                self.spread(None, rank as usize, &reason);
-                reason
-            }
-        };
+            Err(error) => format!("it has failed: {error}"),
+        });
         let is_last = self.connections.iter().flatten().all(|other| other.rank != rank);
         if let Some(partner) = self.get_mut(rank).filter(|_| is_last) {
-            (partner.fate, partner.outbox) =
-                (Some(Error::Rank { rank: rank as usize, reason: reason.into() }), VecDeque::new());
-            self.is_troubled = true;
+            partner.fate = Some(Error::Rank { rank: rank as usize, reason: Arc::clone(&reason) });
+            partner.outbox = VecDeque::new();
+            self.has_losses = true;
         }
+        (has_opened && result.is_err()).then_some((rank as usize, reason))
     }
 
     /// Names the rank in the error of an operation that its connection has failed.
@@ -265,41 +209,15 @@ impl Partners {
         }
     }
 
-    /// Notes that a rank has failed, or has spoilt one communicator, and passes that on unless it is known.
-    #[cold]
-    pub(crate) fn spread(&mut self, context: Option<Context>, rank: usize, reason: &str) {
-        let is_known = |news: &News| news.context == context && news.rank == rank;
-        if self.news.iter().any(is_known) || self.breakdown.is_some() {
-            return;
-        }
-        let news = News { context, rank, reason: reason.chars().take(LONGEST_REASON).collect::<String>().into() };
+    pub(super) fn tell_all(&mut self, header: Header, body: Vec<u8>) {
         for connection in self.connections.clone().into_iter().flatten() {
-            self.post(connection.rank, news.message());
+            self.post(connection.rank, Outgoing::Control(header, body.clone()));
         }
-        self.news.push(news);
-        self.is_troubled = true;
-    }
-
-    /// Fails all that follows with `error`.
-    pub(super) fn stop(&mut self, error: Error) {
-        self.breakdown.get_or_insert(error);
-        self.is_troubled = true;
-    }
-
-    /// The same, and aborts every connection.
-    pub(super) fn give_up(&mut self, ops: &mut impl Operations, error: Error) {
-        self.stop(error);
-        self.peers().into_iter().for_each(|peer| ops.abort(peer));
+        self.bulletin.push((header, body));
     }
 
     pub(super) fn forget_connections(&mut self) {
         self.connections.clear();
         self.by_rank.iter_mut().flatten().for_each(|partner| partner.outbox.clear());
-    }
-}
-
-impl News {
-    fn message(&self) -> Outgoing {
-        Outgoing::Control(Header::News(self.context, self.rank), self.reason.as_bytes().to_vec())
     }
 }

@@ -6,7 +6,7 @@ use nearwire_core::{Endpoint, MAX_SEND};
 use super::operations::{Arrived, Memory};
 use super::partners::cost;
 use super::{Node, State};
-use crate::matching::{ANY, Label};
+use crate::matching::Label;
 use crate::wire::{Context, Header};
 
 /// The receive that a blocking call waits for, while no other is posted and no message is unexpected.
@@ -32,7 +32,10 @@ impl<E: Endpoint> Node<E> {
     /// It has the endpoint's `send` in line, and so is kept out of line itself. A label would be passed through memory.
     #[inline(never)]
     fn send_whole(&mut self, rank: u32, context: Context, tag: u32, bytes: &[u8]) -> bool {
-        let Some(partner) = self.state.partners.untroubled(rank) else { return false };
+        let Some(partner) = self.state.partners.get_mut(rank).filter(|_| !self.state.communicators.are_troubled())
+        else {
+            return false;
+        };
         let cost = cost(bytes.len());
         if !partner.has_been_sent_to || !partner.outbox.is_empty() || cost > partner.budget || bytes.len() > MAX_SEND {
             return false;
@@ -54,7 +57,7 @@ impl<E: Endpoint> Node<E> {
         if !pattern.accepts(label)
             || !fits(len, room.len(), element)
             || !state.unexpected.is_empty()
-            || state.partners.is_troubled()
+            || state.communicators.are_troubled()
         {
             return None;
         }
@@ -71,9 +74,9 @@ impl<E: Endpoint> Node<E> {
         if !state.recent.is_empty() {
             return self.take_quickly(pattern, &mut room, element);
         }
-        let is_connected = pattern.rank == ANY || state.partners.get_mut(pattern.rank).is_some();
+        let is_connected = state.partners.is_there(pattern.rank);
         let is_only = state.unexpected.is_empty() && state.posted.is_empty();
-        if !is_connected || !is_only || room.len() > MAX_SEND || state.partners.is_troubled() {
+        if !is_connected || !is_only || room.len() > MAX_SEND || state.communicators.are_troubled() {
             return None;
         }
         state.awaited = Awaited::Message { pattern, room, element };

@@ -2,7 +2,8 @@
 
 use nearwire_core::provider::copy;
 use nearwire_core::{
-    Done, Endpoint, Error, Handler, MAX_SEND, Message, Offer, Operations, Payload, PayloadMut, Peer, Result, Token,
+    Done, Endpoint, Error, Handler, MAX_SEND, Message, Offer, Operations, Payload, PayloadMut, Peer, Rejected, Result,
+    Token,
 };
 use zerocopy::FromBytes;
 
@@ -53,10 +54,10 @@ impl<E: Endpoint> Node<E> {
 
     #[inline]
     fn match_receive(&mut self, pattern: Label, mut memory: Memory) -> Result<Started> {
-        self.state.partners.check(pattern.context)?;
-        match self.state.all_unexpected().take(pattern) {
+        self.state.communicators.check(pattern.context)?;
+        match self.state.all_unexpected(&mut self.endpoint).take(pattern) {
             None => {
-                let id = self.state.ops.insert(pattern, memory, Stage::Posted);
+                let id = self.state.ops.insert(pattern, memory, Stage::Posted(self.state.posted.next_serial()));
                 self.state.posted.push(pattern, id);
                 Ok(Started::Open(id))
             }
@@ -76,10 +77,11 @@ impl<E: Endpoint> Node<E> {
 impl State {
     /// The unexpected messages, with the recent ones among them.
     #[inline]
-    pub(super) fn all_unexpected(&mut self) -> &mut Unexpected<Body> {
+    pub(super) fn all_unexpected(&mut self, ops: &mut impl Operations) -> &mut Unexpected<Body> {
         while let Some((label, bytes)) = self.recent.first() {
-            self.unexpected.push(label, Body::Whole(bytes.into()));
-            self.recent.pop(bytes.len());
+            let body = Body::Whole(bytes.into());
+            self.recent.pop(body.len());
+            self.keep_newest(ops, label, body);
         }
         &mut self.unexpected
     }
@@ -118,9 +120,12 @@ impl State {
             }
             Body::Offer(offer) if len <= room => {
                 let peer = offer.from();
-                match ops.receive(offer, op.memory.lend_mut(), id.into()).map_err(Error::from) {
+                match ops.receive(offer, op.memory.lend_mut(), id.into()) {
                     Ok(()) => op.stage = Stage::lent(peer),
-                    Err(error) => self.ops.finish(id, Err(error)),
+                    Err(Rejected { error, value: (_, memory) }) => {
+                        op.memory.take_back(Some(memory.into()));
+                        self.ops.finish(id, Err(error));
+                    }
                 }
             }
             _ => self.ops.finish(id, Err(too_long(len, room))),
@@ -135,19 +140,26 @@ impl State {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn keep(&mut self, ops: &mut impl Operations, label: Label, body: Body) {
-        if self.unreceived.is_none() { self.all_unexpected().push(label, body) } else { self.refuse(ops, label, body) }
+        self.all_unexpected(ops);
+        self.keep_newest(ops, label, body);
     }
 
-    /// The rank is leaving, and a sender must not wait for it.
+    fn keep_newest(&mut self, ops: &mut impl Operations, label: Label, body: Body) {
+        let is_wanted = !self.is_leaving && !self.communicators.is_gone(label.context);
+        if is_wanted { self.unexpected.push(label, body) } else { self.refuse(ops, label, body) }
+    }
+
+    /// Nothing can receive a message any more, and its sender must not wait for that.
     #[cold]
     pub(super) fn refuse(&mut self, ops: &mut impl Operations, label: Label, body: Body) {
         // What a collective leaves behind has been reported as its failure.
-        let is_users = label.context == label.context.plain();
-        self.unreceived = self.unreceived.map(|count| count + usize::from(is_users));
-        if let Body::Envelope { send, .. } = body {
-            self.control(ops, label.rank, Header::Matched(send), Vec::new());
+        self.unreceived += usize::from(label.context == label.context.plain());
+        match body {
+            Body::Whole(bytes) => self.refund(ops, label.rank, bytes.len()),
+            Body::Envelope { send, .. } => self.control(ops, label.rank, Header::Matched(send), Vec::new()),
+            Body::Offer(offer) => ops.decline(offer),
         }
     }
 
@@ -158,8 +170,8 @@ impl State {
         }
         match self.posted.take(label) {
             Some(id) => self.fill_posted(ops, id, label, bytes),
-            None if self.unreceived.is_none() && self.recent.push(label, bytes) => {}
-            None => self.keep_whole(ops, label, bytes),
+            None if !self.is_leaving && self.recent.push(label, bytes) => {}
+            None => self.keep(ops, label, Body::Whole(bytes.into())),
         }
     }
 
@@ -169,15 +181,10 @@ impl State {
         self.refund(ops, label.rank, bytes.len());
     }
 
-    #[inline(never)]
-    fn keep_whole(&mut self, ops: &mut impl Operations, label: Label, bytes: &[u8]) {
-        self.keep(ops, label, Body::Whole(bytes.into()));
-    }
-
     /// Returns nothing if no rank would have sent it.
     #[inline(never)]
-    fn on_control(&mut self, ops: &mut impl Operations, peer: Peer, header: Option<Header>, body: &[u8]) -> Option<()> {
-        match (header?, self.partners.rank_of(peer)) {
+    fn on_control(&mut self, ops: &mut impl Operations, peer: Peer, header: Header, body: &[u8]) -> Option<()> {
+        match (header, self.partners.rank_of(peer)) {
             (Header::Hello(rank), _) => {
                 self.partners.on_hello(peer, rank).then_some(())?;
             }
@@ -197,12 +204,15 @@ impl State {
                     self.ops.finish(id, outcome);
                 }
             }
+            (Header::Withdrawn(id), Some(rank)) => {
+                if self.ops.get(id).is_some_and(|op| matches!(op.stage, Stage::Matched(_)) && op.label.rank == rank) {
+                    self.ops.finish(id, Err(Error::Cancelled));
+                }
+            }
             (Header::Refund(refund), Some(rank)) => {
                 self.partners.get_mut(rank).into_iter().for_each(|it| it.budget = BUDGET.min(it.budget + refund));
             }
-            (Header::News(context, rank), Some(_)) => {
-                self.partners.spread(context, rank, &String::from_utf8_lossy(body))
-            }
+            (Header::News(context, rank), Some(_)) => self.spread(ops, context, rank, &String::from_utf8_lossy(body)),
             (Header::Message(..), _) | (_, None) => return None,
         }
         self.send_stirred(ops);
@@ -215,9 +225,7 @@ impl Handler for State {
     #[inline(always)]
     fn on_recv(&mut self, ops: &mut impl Operations, message: Message<'_>) -> Result<()> {
         match (Header::decode(message.tag), self.partners.hear(message.from)) {
-            (Some(Header::Message(context, tag)), Some(rank)) => {
-                self.on_message(ops, Label { context, rank, tag }, &message)
-            }
+            (Header::Message(context, tag), Some(rank)) => self.on_message(ops, Label { context, rank, tag }, &message),
             (header, _) => {
                 self.on_control(ops, message.from, header, &message).unwrap_or_else(|| ops.abort(message.from))
             }
@@ -227,7 +235,7 @@ impl Handler for State {
 
     fn on_offer(&mut self, ops: &mut impl Operations, offer: Offer) -> Result<()> {
         match (Header::decode(offer.tag()), self.partners.hear(offer.from())) {
-            (Some(Header::Message(context, tag)), Some(rank)) => {
+            (Header::Message(context, tag), Some(rank)) => {
                 self.on_announced(ops, Label { context, rank, tag }, Body::Offer(offer))
             }
             _ => ops.abort(offer.from()),
@@ -255,8 +263,9 @@ impl Handler for State {
         Ok(())
     }
 
-    fn on_connect(&mut self, _: &mut impl Operations, peer: Peer) -> Result<()> {
+    fn on_connect(&mut self, ops: &mut impl Operations, peer: Peer) -> Result<()> {
         self.partners.on_connect(peer);
+        self.send_stirred(ops);
         Ok(())
     }
 
@@ -266,8 +275,7 @@ impl Handler for State {
     }
 
     fn on_close(&mut self, ops: &mut impl Operations, peer: Peer, result: Result<()>) -> Result<()> {
-        self.partners.on_close(peer, result);
-        self.send_stirred(ops);
+        self.partners.on_close(peer, result).inspect(|(rank, reason)| self.spread(ops, None, *rank, reason));
         Ok(())
     }
 }

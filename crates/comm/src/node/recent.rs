@@ -1,4 +1,4 @@
-//! The newest of the unexpected messages, if they are small: one after another in one buffer.
+//! The newest of the unexpected messages, if they came whole: one after another in one buffer.
 //!
 //! A receive that takes them in order costs no allocation. Any other first moves them to the queue that can be searched.
 
@@ -9,15 +9,15 @@ use nearwire_core::provider::copy;
 use crate::matching::Label;
 use crate::wire::Context;
 
-const ROOM: usize = 64 << 10;
-const LONGEST: usize = 4 << 10;
+/// Its pages are touched as they are used.
+const ROOM: usize = 1 << 20;
 const MOST: usize = 1024;
 
 #[derive(Debug)]
 pub(super) struct Recent {
     /// Each with its length.
     labels: Box<[(Label, u32); MOST]>,
-    bytes: Box<[u8; ROOM]>,
+    bytes: Box<[u8]>,
     /// Of those that have not been taken: which they are, and where their bytes are.
     numbers: Range<usize>,
     place: Range<usize>,
@@ -26,7 +26,7 @@ pub(super) struct Recent {
 impl Default for Recent {
     fn default() -> Self {
         let unused = (Label { context: Context::WORLD, rank: 0, tag: 0 }, 0);
-        Self { labels: Box::new([unused; _]), bytes: Box::new([0; _]), numbers: 0..0, place: 0..0 }
+        Self { labels: Box::new([unused; _]), bytes: vec![0; ROOM].into(), numbers: 0..0, place: 0..0 }
     }
 }
 
@@ -40,7 +40,7 @@ impl Recent {
     #[inline(always)]
     pub(super) fn push(&mut self, label: Label, bytes: &[u8]) -> bool {
         let end = self.place.end + bytes.len();
-        let room = self.bytes.get_mut(self.place.end..end).filter(|_| bytes.len() <= LONGEST);
+        let room = self.bytes.get_mut(self.place.end..end);
         let (Some(entry), Some(room)) = (self.labels.get_mut(self.numbers.end), room) else { return false };
         // Moving the label whole would stall, since its fields were only just written one by one.
         (entry.0.context, entry.0.rank, entry.0.tag, entry.1) =

@@ -1,6 +1,6 @@
 //! Sends: a small message at once, or its envelope first; a large one by the endpoint's offer, which is an envelope too.
 
-use nearwire_core::{Endpoint, Error, MAX_SEND, Operations, Peer, Result, Token};
+use nearwire_core::{Endpoint, Error, MAX_SEND, Operations, Peer, Rejected, Result, Token};
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -22,7 +22,7 @@ impl<E: Endpoint> Node<E> {
 
     #[inline(never)]
     fn queue_send(&mut self, label: Label, memory: Memory, is_synchronous: bool) -> Result<OpId> {
-        self.state.partners.outlook(&mut self.endpoint, label)?;
+        self.outlook(label)?;
         let partners = &mut self.state.partners;
         let is_first =
             |partner: &mut Partner| (!std::mem::replace(&mut partner.has_been_sent_to, true)).then_some(partner.peer);
@@ -31,13 +31,8 @@ impl<E: Endpoint> Node<E> {
         }
         let id = self.state.ops.insert(label, memory, Stage::Queued { is_synchronous });
         self.state.partners.post(label.rank, Outgoing::Send(id));
-        self.send_posted();
-        Ok(id)
-    }
-
-    /// Sends what has been posted to partners, as far as there is room.
-    pub(crate) fn send_posted(&mut self) {
         self.state.send_stirred(&mut self.endpoint);
+        Ok(id)
     }
 }
 
@@ -59,7 +54,10 @@ impl State {
             match outgoing {
                 Some(Outgoing::Send(id)) => self.transmit(ops, peer, id),
                 Some(Outgoing::Data(id, receive)) => {
-                    let Some(Op { label, memory, stage: Stage::Announced, .. }) = self.ops.get(id) else { continue };
+                    let Some(Op { label, memory, stage: Stage::Announced, .. }) = self.ops.get(id) else {
+                        partner.outbox.push_front(Outgoing::Control(Header::Withdrawn(receive), Vec::new()));
+                        continue;
+                    };
                     ops.set_class(label.context.class());
                     let sent = ops.send(peer, Header::Data(receive).encode(), memory.bytes());
                     self.ops.finish(id, sent.map(|()| Arrived::new(*label, memory.len())));
@@ -81,7 +79,9 @@ impl State {
         ops.set_class(label.context.class());
         let outcome = if len > MAX_SEND {
             let offered = ops.send_owned(peer, whole, op.memory.lend(), id.into());
-            offered.map(|()| Stage::lent(peer)).map_err(Error::from)
+            offered
+                .map(|()| Stage::lent(peer))
+                .map_err(|Rejected { error, value }| (op.memory.take_back(Some(value)), error).1)
         } else if is_synchronous || cost(len) > partner.budget {
             let envelope = Envelope { len: U64::new(len as u64), send: U64::new(id.0) };
             ops.send(peer, Header::Envelope(label.context, label.tag).encode(), envelope.as_bytes())
@@ -98,11 +98,13 @@ impl State {
 
     /// The receiver has answered an envelope.
     pub(super) fn on_matched(&mut self, rank: u32, send: OpId, body: &[u8]) {
-        if self.ops.get(send).is_some_and(|op| matches!(op.stage, Stage::Announced) && op.label.rank == rank) {
-            match U64::read_from_bytes(body) {
-                Ok(receive) => self.partners.post(rank, Outgoing::Data(send, OpId(receive.get()))),
-                Err(_) => self.ops.finish(send, Err(Error::Declined)),
-            }
+        let is_open =
+            self.ops.get(send).is_some_and(|op| matches!(op.stage, Stage::Announced) && op.label.rank == rank);
+        match U64::read_from_bytes(body).map(|receive| OpId(receive.get())) {
+            Ok(receive) if is_open => self.partners.post(rank, Outgoing::Data(send, receive)),
+            Ok(receive) => self.partners.post(rank, Outgoing::Control(Header::Withdrawn(receive), Vec::new())),
+            Err(_) if is_open => self.ops.finish(send, Err(Error::Declined)),
+            Err(_) => {}
         }
     }
 }

@@ -10,6 +10,8 @@ use crate::protocol::arrivals::Stage;
 use crate::protocol::backlog::Backlog;
 use crate::protocol::frame::{Header, Outcome, Signal};
 
+const ABORTED: &str = "the peer aborted the connection";
+
 impl<L: Link> Hub<L> {
     pub(super) fn start_close(&mut self, peer: Peer) {
         nearwire_core::Operations::resume(self, peer);
@@ -98,7 +100,7 @@ impl<L: Link> Hub<L> {
         }
         let reason = connection.last_words.as_deref();
         let error = connection.broken(reason.unwrap_or("the peer's process ended without closing the connection"));
-        self.fail(peer, error);
+        if reason == Some(ABORTED) { self.end(peer, Err(error)) } else { self.fail(peer, error) }
     }
 
     /// Lets go of the connection, with no more help from the peer.
@@ -106,7 +108,7 @@ impl<L: Link> Hub<L> {
         let Some(connection) = self.connections.live(peer) else { return };
         tracing::debug!(%peer, address = %connection.address, ?result, "disconnecting");
         let last_words = result.as_ref().err().map(|error| match error {
-            Error::Aborted => "the peer aborted the connection".to_owned(),
+            Error::Aborted => ABORTED.to_owned(),
             Error::TimedOut(limit) => format!("the peer stopped waiting for the close to be confirmed after {limit:?}"),
             error => format!("the peer gave up: {error}"),
         });

@@ -3,7 +3,7 @@
 use std::{fmt, mem, process};
 
 use nearwire_core::provider::variable;
-use nearwire_core::{Error, Result};
+use nearwire_core::{Error, Key, Result};
 
 use crate::sys::beacon::Beacon;
 use crate::sys::lineage::{ancestors, environment_of};
@@ -117,8 +117,11 @@ impl Trace {
     fn claim_of(&self, process: u32) -> String {
         // Containers may share the network namespace, and so the names, while they count processes separately.
         let counter = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
-        let rank = text::digest(&[&self.job(), &self.digest(self.marks), &counter.to_string_lossy()]);
-        format!("nearwire-rank/{rank}/{process}")
+        let words: [&str; 4] =
+            [&self.job(), &self.digest(self.marks), &counter.to_string_lossy(), &process.to_string()];
+        // No other user can work out this name, and so take it. With no key, a job of several ranks fails in any case.
+        let name = Key::from_environment().map_or_else(|_| text::digest(&words), |key| text::prove(&key, &words));
+        format!("nearwire-rank/{name}")
     }
 
     fn digest(&self, names: &[&str]) -> String {

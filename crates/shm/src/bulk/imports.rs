@@ -102,7 +102,8 @@ impl Imports {
     pub(crate) fn abandon(self) -> impl Iterator<Item = Event> {
         let mut endangered = matches!(self.awaited, Some(Awaited::Help(_)));
         self.queue.into_iter().map(move |Fetch { source, into, .. }| {
-            let forfeited = into.location().filter(|_| std::mem::take(&mut endangered)).map(|spot| spot.forfeit());
+            let is_endangered = std::mem::take(&mut endangered);
+            let forfeited = into.location().filter(|_| is_endangered).map(|spot| spot.forfeit());
             Event::Fetched { peer: self.peer, id: source.id, buffer: forfeited.is_none().then_some(into), path: None }
         })
     }

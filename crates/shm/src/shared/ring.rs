@@ -23,7 +23,8 @@ pub(crate) const LARGEST: usize = DATA / 4;
 /// them from the reader's cache, which doubles its speed.
 const BATCH: usize = DATA / 24 / LINE * LINE;
 /// A batch goes after about this many writes, so that the reader works while the next is written.
-const WRITES_PER_BATCH: usize = 32;
+/// The first few since a flush are shorter, since the reader idles until it has one.
+const WRITES_PER_BATCH: [usize; 3] = [8, 24, 32];
 /// How much of a batch the reader fetches at once. The processor keeps ahead by itself after that.
 const PREFETCH: usize = 1 << 10;
 
@@ -214,7 +215,7 @@ impl Writer {
             _ => (Kind::Gathered, NonNull::from(&mut self.stage.0[..])),
         };
         (self.kind, self.batch, self.room, self.first) = (kind, batch.cast(), batch.len(), len);
-        self.due = (self.room - len).min(len * WRITES_PER_BATCH);
+        self.due = (self.room - len).min(len * WRITES_PER_BATCH[self.tally.0.min(2) as usize]);
         true
     }
 
