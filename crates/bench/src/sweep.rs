@@ -15,7 +15,7 @@ pub struct Sweep {
 
 impl Sweep {
     /// Refuses a sweep that has no size, or no end. `what` says what the sizes are of, and `option` how they are set.
-    pub(crate) fn validate(self, what: &str, option: &str) -> Result<()> {
+    pub fn validate(self, what: &str, option: &str) -> Result<()> {
         let Self { least, greatest, factor } = self;
         let refusal = if least == 0 {
             format!("the least {what} must be 1 byte or more")

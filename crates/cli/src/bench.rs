@@ -58,8 +58,8 @@ pub(crate) fn run(arguments: &Arguments, out: &mut (dyn Write + Send)) -> Result
     let options = &arguments.target;
     match &arguments.command {
         Some(Command::Measure(measure)) => measure.run(options, out),
-        Some(Command::Pingpong(pingpong)) => options.run(true, |target| pingpong.run(target, out)),
-        Some(Command::Collectives(collectives)) => options.run(true, |target| collectives.run(target, out)),
+        Some(Command::Pingpong(pingpong)) => pingpong.run(options, out),
+        Some(Command::Collectives(collectives)) => collectives.run(options, out),
         Some(Command::Vis(vis)) => options.run(false, |target| vis.run(target, out)),
         Some(Command::Rma(rma)) => options.run(false, |target| rma.run(target, out)),
         Some(Command::Serve { listen }) => serve(options, listen.clone(), out),

@@ -65,9 +65,10 @@ fn among_ranks(target: &mut Target<'_>, transport: Transport, plan: Plan) -> Res
         let plan = Plan { seed: rank.world.once(|| plan.seed)?, ..plan };
         let JobTally { pairs, messages, accesses, collectives } =
             check::job(&rank.world, || rank.open(), plan).map_err(blame(plan))?;
+        let all = rank.world.size() * (rank.world.size() - 1) / 2;
         Ok(format!(
             "--seed {} on {}: {collectives} collectives; {messages} messages and {accesses} puts, gets and atomics \
-             between {pairs} pairs; every rank verified every byte",
+             between pairs, {pairs} of {all}; every rank verified every byte",
             plan.seed,
             rank.count()
         ))

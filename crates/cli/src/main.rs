@@ -12,7 +12,7 @@ mod ranks;
 mod run;
 mod target;
 
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -46,7 +46,8 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
         Err(error) => {
-            eprintln!("nearwire: {error:#}");
+            // In one write, since the ranks of a job share the stream.
+            let _ = io::stderr().write_all(format!("nearwire: {error:#}\n").as_bytes());
             ExitCode::FAILURE
         }
     }

@@ -72,7 +72,9 @@ impl Measure {
     fn on_threads(&self, options: &Options, out: &mut (dyn Write + Send)) -> Result<()> {
         let is_alone = options.connect.is_none() && nearwire::Job::join()?.launcher() == Launcher::Alone;
         ensure!(is_alone, "--layer threads runs in one process: start it with no launcher, and no --connect");
-        let config = options.transport.map_or_else(Config::default, |transport| Config::transport(transport.name()));
+        let mut config =
+            options.transport.map_or_else(Config::default, |transport| Config::transport(transport.name()));
+        config.interface.clone_from(&options.interface);
         let (size, cores, out) = (options.ranks.unwrap_or(2), Core::available()?, Mutex::new(out));
         nearwire::threads_with(&config, size, |world| {
             (size <= cores.len()).then(|| cores[world.rank()].pin()).transpose()?;

@@ -4,8 +4,7 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use nearwire::AnyEndpoint;
-use nearwire::comm::Comm;
+use nearwire::{AnyEndpoint, World};
 use nearwire_bench::ranks::Pairing;
 use nearwire_bench::vis::{self, Placement, Section};
 use nearwire_bench::{Memory, Session, Table, parse_size, rma};
@@ -134,7 +133,7 @@ fn print_tables(
     target: &mut Target<'_>,
     pairing: Pairing,
     out: &mut dyn Write,
-    benchmark: impl Fn(&mut Session<AnyEndpoint>, Option<&Comm<AnyEndpoint>>, Report<'_>) -> nearwire::Result<()>,
+    benchmark: impl Fn(&mut Session<AnyEndpoint>, Option<&World>, Report<'_>) -> nearwire::Result<()>,
 ) -> Result<()> {
     let is_speaker = target.is_speaker();
     for transport in target.transports()? {

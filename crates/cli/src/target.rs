@@ -1,12 +1,12 @@
 //! Whom `bench` and `check` run against: a partner on this host, a server, or the other ranks of a job.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use nearwire::comm::Comm;
-use nearwire::{Address, AnyEndpoint, Config, Job, Launcher, Transport};
+use nearwire::{Address, AnyEndpoint, Config, Job, Launcher, Transport, World};
 use nearwire_bench::ranks::{self, Pairing};
 use nearwire_bench::{Session, partner};
 use nearwire_launch::Run;
@@ -66,7 +66,7 @@ pub(crate) struct Target<'a> {
 
 /// One rank's part in a job, on one transport.
 pub(crate) struct Rank {
-    pub(crate) world: Comm<AnyEndpoint>,
+    pub(crate) world: World,
     config: Config,
 }
 
@@ -74,6 +74,18 @@ impl Rank {
     /// Such as `5 ranks`.
     pub(crate) fn count(&self) -> String {
         format!("{} rank{}", self.world.size(), if self.world.size() == 1 { "" } else { "s" })
+    }
+
+    /// Has rank 0 say which transports were chosen for the ranks that it has met.
+    fn report_choices(&self) {
+        let mut choices = BTreeMap::<_, Vec<_>>::new();
+        for rank in (1..self.world.size()).filter(|_| self.world.rank() == 0) {
+            let choice = self.world.connection(rank).and_then(|it| Some((it.transport, it.why?)));
+            choice.into_iter().for_each(|choice| choices.entry(choice).or_default().push(rank));
+        }
+        for ((transport, why), ranks) in choices {
+            eprintln!("nearwire: auto has taken {transport} from rank 0 to {ranks:?}: {why}");
+        }
     }
 
     /// A further endpoint, which the job's other ranks can reach.
@@ -85,7 +97,7 @@ impl Rank {
     pub(crate) fn in_pairs<T>(
         &self,
         pairing: Pairing,
-        work: impl FnOnce(&mut Session<AnyEndpoint>, &Comm<AnyEndpoint>) -> nearwire::Result<T>,
+        work: impl FnOnce(&mut Session<AnyEndpoint>, &World) -> nearwire::Result<T>,
     ) -> nearwire::Result<Option<T>> {
         let partner = pairing.partner(self.world.rank(), self.world.size())?;
         ranks::in_pairs(&self.world, partner, || self.open(), work)
@@ -140,6 +152,7 @@ impl Target<'_> {
         let config = self.config(transport);
         let job = self.job.as_mut().context("this needs ranks")?;
         let rank = Rank { world: job.world(&config).context(transport)?, config: job.config(&config)? };
+        rank.report_choices();
         match work(&rank) {
             Ok(outcome) => rank.world.leave().map(|()| outcome).context(transport),
             Err(error) => {

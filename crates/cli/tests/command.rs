@@ -179,6 +179,18 @@ fn check_and_bench_use_the_ranks_of_a_job() {
 }
 
 #[test]
+fn ranks_outgrow_the_soft_limit_on_descriptors_and_name_the_hard_one() {
+    let under = |limit: &str, arguments: &str| {
+        let script = format!(r#"ulimit {limit} && exec "$0" bench {arguments} --transport shm"#);
+        Command::new("bash").args(["-c", &script, env!("CARGO_BIN_EXE_nearwire")]).output().unwrap()
+    };
+    assert!(under("-Sn 64", "measure --layer threads -n 8 pingpong:8").status.success());
+    assert!(under("-Sn 24", "collectives barrier --iterations 1 -n 24").status.success());
+    let output = under("-n 24", "collectives barrier -n 24");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("RLIMIT_NOFILE is 24"), "{output:?}");
+}
+
+#[test]
 fn check_passes_at_any_greatest_size() {
     for bytes in ["0", "1", "32769", "3MiB"] {
         let text = succeeds(&format!("check --transport shm --seconds 0.1 --max-bytes {bytes} --seed 5"));

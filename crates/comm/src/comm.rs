@@ -4,7 +4,7 @@ use std::any::Any;
 use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fmt, fs, process};
 
 use nearwire_core::{Address, Endpoint, Error, PeerInfo, Result, Stats};
@@ -132,6 +132,12 @@ impl<E: Endpoint> Comm<E> {
         self.node().attachments.push(Box::new(value));
     }
 
+    /// If a call fails after another rank has gone, dropping this rank's last communicator will take this much longer. A launcher
+    /// then sees the other process end first, and reports its status.
+    pub fn set_deference(&self, time: Duration) {
+        self.node().deference = time;
+    }
+
     /// Leaves the job: waits until all that this rank has sent is with its receivers, however long they are busy, and closes
     /// its connections. The rank's other communicators fail from then on.
     ///
@@ -191,8 +197,14 @@ impl<E: Endpoint> Comm<E> {
     #[cold]
     fn report(&self, name: &'static str, start: Option<Instant>, error: Option<&Error>) {
         start.inspect(|start| self.shared.profile.borrow_mut().record(name, start.elapsed()));
-        // News of a failure is passed on now, since the program may make no more calls for a while.
-        error.inspect(|_| self.node().push());
+        if let Some(error) = error {
+            let node = &mut *self.node();
+            let partners = &node.state.partners;
+            node.is_victim |=
+                partners.has_losses() || matches!(error, &Error::Rank { rank, .. } if rank != partners.own_rank);
+            // News of a failure is passed on now, since the program may make no more calls for a while.
+            node.push();
+        }
         match (error, &self.on_error) {
             (Some(error), OnError::Abort) => {
                 eprintln!("nearwire: {name} failed on rank {}: {error}", self.node().state.partners.own_rank);

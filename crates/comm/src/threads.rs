@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex};
 use std::{fmt, thread};
 
-use nearwire_core::sys::lock;
+use nearwire_core::sys::{lock, raise_descriptor_limit};
 use nearwire_core::{Address, Endpoint, Error, Result, Waker};
 
 use crate::Comm;
@@ -12,7 +12,7 @@ use crate::node::Alarm;
 
 /// Runs `work` on `ranks` threads, each with the world of a job of them all, and returns what each gave.
 ///
-/// `open` makes each rank's endpoint. If a rank fails, the others' calls do too, and the first error is returned.
+/// `open` makes each rank's endpoint, for which the soft limit on descriptors is raised to the hard one. If a rank fails, the others' calls do too, and the first error is returned.
 ///
 /// # Panics
 ///
@@ -25,6 +25,7 @@ pub fn threads<E: Endpoint + Send, T: Send>(
     if ranks == 0 {
         return Err(Error::invalid("a job needs at least one rank"));
     }
+    raise_descriptor_limit();
     let endpoints = (0..ranks).map(|_| open()).collect::<Result<Vec<_>>>()?;
     let addresses: Arc<[Address]> = endpoints.iter().map(|endpoint| endpoint.address().clone()).collect();
     let (first_error, first_panic) = (Mutex::new(None), Mutex::new(None));

@@ -136,7 +136,7 @@ fn a_rank_that_has_left_is_not_waited_for() -> Result<()> {
         (1..3).try_for_each(|rank| world.recv_vec::<usize>(rank, 1).map(|(_, data)| assert_eq!(data, [rank])))
     })?;
     let unwanted = |world: &Comm<ShmEndpoint>| world.send(1, 0, &[0u8]).and_then(|()| world.barrier());
-    names(on(2, unwanted), "with 2 messages not received");
+    names(on(2, unwanted), "rank 1 has left with messages not received: 2, the first from rank 0 with tag 0");
     Ok(())
 }
 
@@ -199,7 +199,7 @@ fn a_cancelled_send_fails_the_receive_that_it_matches() -> Result<()> {
             let mut data = vec![7u8; len];
             if world.rank() == 0 {
                 names(world.scope(|scope| scope.send_sync(1, 0, &data).and(Err::<(), _>(Error::other("why")))), "why");
-                return world.barrier().and_then(|()| world.send(1, 0, &data));
+                return world.barrier().and_then(|()| world.send_sync(1, 0, &data));
             }
             world.barrier()?;
             names(world.recv(0, 0, &mut data), "cancelled");
@@ -219,5 +219,5 @@ fn the_messages_of_a_dropped_communicator_hold_up_no_sender() {
         }
         world.barrier()
     });
-    names(outcome, "with 200 messages not received");
+    names(outcome, "not received: 200");
 }

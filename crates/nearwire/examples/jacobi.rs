@@ -6,8 +6,8 @@
 use std::env;
 use std::ops::Range;
 
-use nearwire::comm::{BitXor, Cart, Comm, Max, balanced_dims};
-use nearwire::{AnyEndpoint, Error, Result};
+use nearwire::comm::{BitXor, Cart, Max, balanced_dims};
+use nearwire::{AnyEndpoint, Error, Result, World};
 
 /// This rank's cells, with a halo of one all round.
 struct Block {
@@ -81,7 +81,7 @@ impl Block {
 }
 
 /// Returns the last sweep's greatest change, and the plate's checksum.
-fn solve(comm: &Comm<AnyEndpoint>, side: usize, sweeps: usize) -> Result<(f64, u64)> {
+fn solve(comm: &World, side: usize, sweeps: usize) -> Result<(f64, u64)> {
     let dims = balanced_dims(comm.size(), 2);
     if side < dims[0] {
         return Err(Error::invalid(format_args!("a side of {side} cells is too short for {dims:?} ranks")));

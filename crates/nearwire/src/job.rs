@@ -1,10 +1,18 @@
 //! Ranks in one call: as the processes of a launcher's job, or as threads.
 
+use std::time::Duration;
+
 use nearwire_comm::Comm;
 use nearwire_core::{Address, Config, Endpoint, Error, Key, Result, Transport};
 use nearwire_launch::{Launcher, Membership};
 
 use crate::{AnyEndpoint, open, overriding_transport, transport};
+
+/// Long enough for a rank that has left with an error to exit, and well within the time that launchers give the others.
+const DEFERENCE: Duration = Duration::from_millis(300);
+
+/// A communicator of this crate's, such as [`join`] gives.
+pub type World = Comm<AnyEndpoint>;
 
 /// The world of the job that this process is part of, whichever launcher started it. Started alone, it is the only rank.
 ///
@@ -19,13 +27,13 @@ use crate::{AnyEndpoint, open, overriding_transport, transport};
 /// world.leave()?;
 /// # Ok::<(), nearwire::Error>(())
 /// ```
-pub fn join() -> Result<Comm<AnyEndpoint>> {
+pub fn join() -> Result<World> {
     join_with(&Config::default())
 }
 
 /// Like [`join`], with these settings. A transport that they name, other than `auto`, overrides the variable. Their key is not used: each job has
 /// its own.
-pub fn join_with(config: &Config) -> Result<Comm<AnyEndpoint>> {
+pub fn join_with(config: &Config) -> Result<World> {
     let mut job = Job::join()?;
     job.world(config).inspect(|world| world.attach(job))
 }
@@ -68,7 +76,7 @@ impl Job {
     }
 
     /// A world of all the ranks, on an endpoint of its own. All ranks must call it.
-    pub fn world(&mut self, config: &Config) -> Result<Comm<AnyEndpoint>> {
+    pub fn world(&mut self, config: &Config) -> Result<World> {
         let endpoint = open(&self.config(config)?)?;
         let addresses = self.0.exchange(&endpoint.address().to_string())?;
         let addresses = addresses.iter().map(|address| address.parse()).collect::<Result<Vec<Address>>>()?;
@@ -79,6 +87,7 @@ impl Job {
             )));
         }
         let world = Comm::world(endpoint, self.rank(), addresses)?;
+        world.set_deference(if self.size() > 1 { DEFERENCE } else { Duration::ZERO });
         world.barrier().map(|()| world)
     }
 }
@@ -96,7 +105,7 @@ impl Job {
 /// assert_eq!(squares, [[0, 1, 4]; 3]);
 /// # Ok::<(), nearwire::Error>(())
 /// ```
-pub fn threads<T: Send>(ranks: usize, work: impl Fn(&Comm<AnyEndpoint>) -> Result<T> + Sync) -> Result<Vec<T>> {
+pub fn threads<T: Send>(ranks: usize, work: impl Fn(&World) -> Result<T> + Sync) -> Result<Vec<T>> {
     threads_with(&Config::default(), ranks, work)
 }
 
@@ -104,7 +113,7 @@ pub fn threads<T: Send>(ranks: usize, work: impl Fn(&Comm<AnyEndpoint>) -> Resul
 pub fn threads_with<T: Send>(
     config: &Config,
     ranks: usize,
-    work: impl Fn(&Comm<AnyEndpoint>) -> Result<T> + Sync,
+    work: impl Fn(&World) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     let config = for_job(config, &Key::random()?, true)?;
     nearwire_comm::threads(ranks, || open(&config), work)

@@ -37,7 +37,7 @@ mod job;
 pub use any::AnyEndpoint;
 use any::Kind;
 #[cfg(feature = "comm")]
-pub use job::{Job, join, join_with, threads, threads_with};
+pub use job::{Job, World, join, join_with, threads, threads_with};
 #[cfg(feature = "comm")]
 pub use nearwire_comm as comm;
 pub use nearwire_core::api::*;

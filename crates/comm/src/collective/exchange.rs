@@ -5,7 +5,7 @@ use std::ops::Range;
 use nearwire_core::{Endpoint, Result};
 use zerocopy::IntoBytes;
 
-use super::{Round, even, expect_len, parts, split};
+use super::{Round, even, expect_len, expect_parts, parts, split};
 use crate::{Comm, Element};
 
 /// From this many bytes for each rank, an allgather goes round the ring, with no copy but the messages.
@@ -89,7 +89,7 @@ impl<E: Endpoint> Round<'_, E> {
     }
 
     fn all_to_all<T: Element>(&self, data: &[T], into: &mut [T]) -> Result<()> {
-        expect_len("what is sent", data.len(), data.len().next_multiple_of(self.size))?;
+        expect_parts("what is sent", data.len(), self.size)?;
         expect_len("the receive buffer", into.len(), data.len())?;
         let (data, into, len) = (data.as_bytes(), into.as_mut_bytes(), size_of_val(data) / self.size);
         if self.size > 4 && len < BUNDLED_BELOW {
@@ -114,7 +114,7 @@ impl<E: Endpoint> Comm<E> {
     pub fn allgather_in_place<T: Element>(&self, all: &mut [T]) -> Result<()> {
         let len = size_of_val(all) / self.size();
         self.collective("allgather_in_place", len, |round| {
-            expect_len("the buffer of all parts", all.len(), all.len().next_multiple_of(round.size))?;
+            expect_parts("the buffer of all parts", all.len(), round.size)?;
             round.allgather(all.as_mut_bytes(), &even(round.size, len))
         })
     }

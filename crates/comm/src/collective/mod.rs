@@ -193,6 +193,12 @@ fn expect_len(what: &str, len: usize, wanted: usize) -> Result<()> {
     }
 }
 
+fn expect_parts(what: &str, len: usize, ranks: usize) -> Result<()> {
+    let uneven =
+        || Error::invalid(format_args!("{what} has a length of {len}, which {ranks} ranks cannot share evenly"));
+    len.is_multiple_of(ranks).then_some(()).ok_or_else(uneven)
+}
+
 /// Where each rank's part of a slice is, if they lie one after another and have these `counts`.
 fn parts<T>(counts: &[usize], ranks: usize, whole: &[T]) -> Result<Vec<Range<usize>>> {
     expect_len("the list of counts", counts.len(), ranks)?;

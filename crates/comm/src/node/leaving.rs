@@ -7,6 +7,7 @@ use nearwire_core::{Endpoint, Error, Result};
 use super::Node;
 use super::failing::GRACE;
 use super::operations::Stage;
+use crate::matching::Label;
 
 const SLICE: Duration = Duration::from_millis(100);
 
@@ -38,9 +39,10 @@ impl<E: Endpoint> Node<E> {
         self.state.communicators.stop(Error::invalid("this rank has left its job"));
         match (failure, self.state.unreceived) {
             (Some(error), _) => Err(error),
-            (None, count @ 1..) => {
-                Err(Error::invalid(format_args!("this rank has left with {count} messages not received")))
-            }
+            (None, Some((Label { rank, tag, .. }, count))) => Err(Error::invalid(format_args!(
+                "rank {} has left with messages not received: {count}, the first from rank {rank} with tag {tag}",
+                self.state.partners.own_rank
+            ))),
             _ => Ok(()),
         }
     }
@@ -59,9 +61,14 @@ impl<E: Endpoint> Node<E> {
 impl<E: Endpoint> Drop for Node<E> {
     fn drop(&mut self) {
         if std::thread::panicking() {
+            self.confess("it has panicked");
+            self.progress();
             self.break_down(Error::other("this rank has panicked"));
         }
         // There is nobody to tell. The other ranks see for themselves whatever concerns them.
         let _ = self.leave();
+        if self.is_victim {
+            std::thread::sleep(self.deference);
+        }
     }
 }

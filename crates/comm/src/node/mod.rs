@@ -35,6 +35,9 @@ pub(crate) struct Node<E: Endpoint> {
     /// Operations that a failure has doomed while another rank can reach their memory, and how long that has to let go.
     recalled: VecDeque<(Instant, OpId)>,
     pub(crate) alarm: Option<Alarm>,
+    /// How long to stay after leaving, if a call has failed that another rank may have caused to.
+    pub(crate) deference: Duration,
+    pub(crate) is_victim: bool,
     origin: Origin,
     /// Dropped after the endpoint.
     pub(crate) attachments: Vec<Box<dyn Any>>,
@@ -55,8 +58,8 @@ pub(crate) struct State {
     /// Connections that have been sent to, and may not be up yet; and in which context.
     opening: Vec<(Peer, Context)>,
     is_leaving: bool,
-    /// How many of the program's messages have been thrown away.
-    unreceived: usize,
+    /// The first of the program's messages that has been thrown away, and how many have.
+    unreceived: Option<(Label, usize)>,
 }
 
 impl<E: Endpoint> Node<E> {
@@ -74,13 +77,15 @@ impl<E: Endpoint> Node<E> {
             has_unpushed: false,
             opening: Vec::new(),
             is_leaving: false,
-            unreceived: 0,
+            unreceived: None,
         };
         Self {
             endpoint,
             state,
             recalled: VecDeque::new(),
             alarm: None,
+            deference: Duration::ZERO,
+            is_victim: false,
             origin: Origin::here(),
             attachments: Vec::new(),
         }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use nearwire_core::{Address, Error, Operations, Peer, Result};
+use nearwire_core::{Address, Error, Operations, Peer, Result, Token};
 
 use crate::group::Group;
 use crate::matching::ANY;
@@ -44,9 +44,8 @@ pub(super) struct Partner {
 struct Connection {
     peer: Peer,
     rank: u32,
-    /// A dial that fails shows only that its rank is not there, as after it has left.
-    has_opened: bool,
-    /// Once anything has come by it, what is sent leaves with no more work at this end.
+    /// Once anything has come by it, what is sent leaves with no more work at this end. Until then the other rank may not know
+    /// of it, so its failure shows only that that is not there, as after it has left.
     is_heard: bool,
 }
 
@@ -114,6 +113,10 @@ impl Partners {
         self.connections.iter().flatten().map(|connection| connection.peer).collect()
     }
 
+    pub(crate) fn has_losses(&self) -> bool {
+        self.has_losses
+    }
+
     pub(super) fn has_news(&self) -> bool {
         !self.bulletin.is_empty()
     }
@@ -146,18 +149,15 @@ impl Partners {
 
     fn dial(&mut self, ops: &mut impl Operations, rank: u32) -> Result<()> {
         let peer = ops.connect(&self.addresses[rank as usize])?;
-        let has_opened = ops.peer(peer).is_some_and(|info| info.connected);
         // If the connection is over already, its end follows.
-        let _ = ops.send(peer, Header::Hello(self.own_rank).encode(), &[]);
-        self.add(Connection { peer, rank, has_opened, is_heard: false });
+        let _ = ops.send(peer, Header::Hello(self.own_rank).encode(), &[]).and_then(|()| ops.flush(peer, Token(0)));
+        self.add(Connection { peer, rank, is_heard: false });
         Ok(())
     }
 
     /// Returns false if there is no such rank.
     pub(super) fn on_hello(&mut self, peer: Peer, rank: usize) -> bool {
-        (rank < self.by_rank.len())
-            .then(|| self.add(Connection { peer, rank: rank as u32, has_opened: true, is_heard: true }))
-            .is_some()
+        (rank < self.by_rank.len()).then(|| self.add(Connection { peer, rank: rank as u32, is_heard: true })).is_some()
     }
 
     fn add(&mut self, connection @ Connection { peer, rank, .. }: Connection) {
@@ -171,16 +171,12 @@ impl Partners {
         }
     }
 
-    pub(super) fn on_connect(&mut self, peer: Peer) {
-        self.connections.get_mut(peer.index()).into_iter().flatten().for_each(|it| it.has_opened = true);
-    }
-
     /// Returns the rank and the reason, if that has failed.
     pub(super) fn on_close(&mut self, peer: Peer, result: Result<()>) -> Option<(usize, Arc<str>)> {
-        let Connection { rank, has_opened, .. } = self.connections.get_mut(peer.index())?.take()?;
+        let Connection { rank, is_heard, .. } = self.connections.get_mut(peer.index())?.take()?;
         let reason = Arc::from(match &result {
             Ok(()) => "it has left the job".to_owned(),
-            Err(error) if !has_opened => format!("it cannot be reached, and may have left the job: {error}"),
+            Err(error) if !is_heard => format!("it cannot be reached, and may have left the job: {error}"),
             Err(error) => format!("it has failed: {error}"),
         });
         let is_last = self.connections.iter().flatten().all(|other| other.rank != rank);
@@ -189,7 +185,7 @@ impl Partners {
             partner.outbox = VecDeque::new();
             self.has_losses = true;
         }
-        (has_opened && result.is_err()).then_some((rank as usize, reason))
+        (is_heard && result.is_err()).then_some((rank as usize, reason))
     }
 
     /// Names the rank in the error of an operation that its connection has failed.

@@ -155,7 +155,9 @@ impl State {
     #[cold]
     pub(super) fn refuse(&mut self, ops: &mut impl Operations, label: Label, body: Body) {
         // What a collective leaves behind has been reported as its failure.
-        self.unreceived += usize::from(label.context == label.context.plain());
+        if label.context == label.context.plain() {
+            self.unreceived.get_or_insert((label, 0)).1 += 1;
+        }
         match body {
             Body::Whole(bytes) => self.refund(ops, label.rank, bytes.len()),
             Body::Envelope { send, .. } => self.control(ops, label.rank, Header::Matched(send), Vec::new()),
@@ -258,13 +260,12 @@ impl Handler for State {
         Ok(())
     }
 
-    fn on_flush(&mut self, _: &mut impl Operations, _: Token, peer: Peer, _: Result<()>) -> Result<()> {
-        self.partners.hear(peer);
+    fn on_flush(&mut self, _: &mut impl Operations, _: Token, peer: Peer, result: Result<()>) -> Result<()> {
+        result.is_ok().then(|| self.partners.hear(peer));
         Ok(())
     }
 
-    fn on_connect(&mut self, ops: &mut impl Operations, peer: Peer) -> Result<()> {
-        self.partners.on_connect(peer);
+    fn on_connect(&mut self, ops: &mut impl Operations, _: Peer) -> Result<()> {
         self.send_stirred(ops);
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Sends: a small message at once, or its envelope first; a large one by the endpoint's offer, which is an envelope too.
 
-use nearwire_core::{Endpoint, Error, MAX_SEND, Operations, Peer, Rejected, Result, Token};
+use nearwire_core::{Endpoint, Error, MAX_SEND, Operations, Peer, Rejected, Result};
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -27,7 +27,7 @@ impl<E: Endpoint> Node<E> {
         let is_first =
             |partner: &mut Partner| (!std::mem::replace(&mut partner.has_been_sent_to, true)).then_some(partner.peer);
         if let Some(peer) = partners.get_mut(label.rank).and_then(is_first).filter(|&peer| partners.is_unheard(peer)) {
-            self.state.opening.extend(self.endpoint.flush(peer, Token(0)).ok().map(|()| (peer, label.context)));
+            self.state.opening.push((peer, label.context));
         }
         let id = self.state.ops.insert(label, memory, Stage::Queued { is_synchronous });
         self.state.partners.post(label.rank, Outgoing::Send(id));

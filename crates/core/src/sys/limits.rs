@@ -1,4 +1,4 @@
-//! Naming the limit behind a failed system call.
+//! The process's limits, and naming the one behind a failed system call.
 
 use std::{fs, io};
 
@@ -29,6 +29,17 @@ pub(crate) fn limit_behind(error: &io::Error) -> Option<String> {
         },
         _ => return None,
     })
+}
+
+/// Raises the soft limit on descriptors to the hard one, if it can. The usual 1,024 is too few for a few dozen ranks.
+pub fn raise_descriptor_limit() {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the pointers are to a live `rlimit`.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+            libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limit.rlim_max, ..limit });
+        }
+    }
 }
 
 pub(super) fn file_size() -> u64 {

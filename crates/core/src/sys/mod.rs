@@ -16,7 +16,7 @@ pub use descriptor::{Bell, Descriptor, Foreign};
 pub use epoll::Epoll;
 pub use fork::Origin;
 pub(crate) use fork::PerProcess;
-pub use limits::{has_capability, locked_memory, page_size};
+pub use limits::{has_capability, locked_memory, page_size, raise_descriptor_limit};
 pub(crate) use limits::{limit_behind, total_memory};
 pub use mapping::Mapping;
 pub use passing::{MAX_DESCRIPTORS, receive, send};

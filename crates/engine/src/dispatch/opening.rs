@@ -17,7 +17,9 @@ impl<L: Link> Hub<L> {
         let own = self.control.address();
         if to.scheme() != own.scheme() {
             let (own, wanted) = (own.scheme(), to.scheme());
-            return Err(Error::invalid(format_args!("cannot dial {to} from a {own} endpoint: open one on {wanted}")));
+            return Err(Error::invalid(format_args!(
+                "cannot dial {to} from an endpoint on {own}: open one on {wanted}"
+            )));
         }
         self.transport.accepts(to.place())?;
         if self.shutdown.is_some() {

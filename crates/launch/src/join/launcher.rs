@@ -79,10 +79,16 @@ const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
 
 impl Trace {
     /// The trace of the innermost launcher, unless that started a rank which in turn started this process.
-    pub(super) fn find() -> Option<&'static Self> {
-        let innermost = TRACES.iter().filter(|trace| trace.is_present()).min_by_key(|trace| trace.distance())?;
+    pub(super) fn find() -> Result<Option<&'static Self>> {
+        let Some(innermost) = TRACES.iter().filter(|trace| trace.is_present()).min_by_key(|trace| trace.distance())
+        else {
+            // Every rank would otherwise take itself for the whole job.
+            let is_stranded = variable("PMI_SIZE").is_some_and(|size| size != "1") && variable("PMI_RANK").is_some();
+            let why = "PMI_RANK and PMI_SIZE are set, but neither PMI_FD nor PMI_PORT: the launcher must serve PMI-1";
+            return if is_stranded { Err(Error::invalid(why)) } else { Ok(None) };
+        };
         let is_taken = ancestors().any(|process| Beacon::is_lit(&innermost.claim_of(process)));
-        (innermost.launcher != Launcher::Alone && !is_taken).then_some(innermost)
+        Ok((innermost.launcher != Launcher::Alone && !is_taken).then_some(innermost))
     }
 
     fn is_present(&self) -> bool {

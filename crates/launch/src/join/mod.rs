@@ -6,7 +6,7 @@ mod venue;
 
 use std::{mem, thread};
 
-use nearwire_core::{Error, Key, Result};
+use nearwire_core::{Error, Key, Result, sys};
 
 pub use self::launcher::Launcher;
 use self::launcher::Trace;
@@ -19,7 +19,8 @@ use crate::seat::Seat;
 /// Finds the launcher from the environment, and waits for the job's other ranks. A process that no launcher started is
 /// rank 0 of 1.
 ///
-/// A rank can join once. `NEARWIRE_JOIN_TIMEOUT` limits the wait, in seconds.
+/// A rank can join once. `NEARWIRE_JOIN_TIMEOUT` limits the wait, in seconds. In a job of several ranks, the soft limit on
+/// descriptors is raised to the hard one.
 ///
 /// ```
 /// let mut job = nearwire_launch::join()?;
@@ -30,13 +31,21 @@ use crate::seat::Seat;
 /// ```
 pub fn join() -> Result<Membership> {
     let deadline = Deadline::from_environment()?;
-    let (launcher, (seat, mut link)) = match Trace::find() {
+    let (launcher, (seat, mut link)) = match Trace::find()? {
         Some(trace) => (trace.launcher, Link::open(trace, deadline)?),
         None => (Launcher::Alone, (Seat::ALONE, Link::None)),
     };
     let (key, is_local) = match seat.size {
         1 => (Key::random()?, true),
-        _ => introduction::make(seat.rank, |own| link.exchange(own, deadline))?,
+        size => {
+            sys::raise_descriptor_limit();
+            introduction::make(seat.rank, |own| link.exchange(own, deadline)).map_err(|error| {
+                Error::other(format!(
+                    "cannot join a job of {size} ranks under {launcher}, as rank {}: {error}",
+                    seat.rank
+                ))
+            })?
+        }
     };
     Ok(Membership { launcher, seat, key, is_local, link, deadline })
 }

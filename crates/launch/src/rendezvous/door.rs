@@ -9,7 +9,7 @@ use nearwire_core::sys::Descriptor;
 use nearwire_core::{Error, Result};
 use socket2::SockRef;
 
-use super::{Frame, GREETING, HUB, Meeting, SPOKE, WRONG_KEY};
+use super::{Frame, GREETING, HUB, Meeting, PROMPT, SPOKE, WRONG_KEY};
 use crate::deadline::Deadline;
 use crate::text;
 use crate::wire::Wire;
@@ -30,6 +30,8 @@ pub(super) struct Door {
 struct Caller {
     wire: Wire,
     greeting: String,
+    /// After this it makes way, if descriptors are short.
+    grace: Deadline,
 }
 
 impl Door {
@@ -66,8 +68,10 @@ impl Door {
         for _ in 0..MAX_CALLERS / 16 {
             match Descriptor::open(|| Ok(SockRef::from(&self.listener).accept()?.0)) {
                 Ok(socket) => self.greet(Wire::new(socket))?,
-                Err(error) if is_shortage(&error) && self.callers.pop_front().is_none() => {
-                    return Err(Error::system("accept another rank", error));
+                Err(error) if is_shortage(&error) => {
+                    let oldest = self.callers.front().ok_or_else(|| Error::system("accept another rank", error))?;
+                    oldest.grace.has_passed().then(|| self.callers.pop_front());
+                    break;
                 }
                 Err(_) => break,
             }
@@ -81,12 +85,12 @@ impl Door {
             if self.callers.len() == MAX_CALLERS {
                 self.callers.pop_front();
             }
-            self.callers.push_back(Caller { wire, greeting });
+            self.callers.push_back(Caller { wire, greeting, grace: Deadline::after(PROMPT) });
         }
         Ok(())
     }
 
-    fn judge(&mut self, Caller { wire, greeting }: &mut Caller, answer: &str) -> Option<usize> {
+    fn judge(&mut self, Caller { wire, greeting, .. }: &mut Caller, answer: &str) -> Option<usize> {
         let Meeting { key, seat, .. } = &self.meeting;
         let (claim, proof) = answer.rsplit_once(' ')?;
         let mut numbers = claim.split(' ').map(|word| word.parse::<usize>().ok());
