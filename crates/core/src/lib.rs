@@ -34,6 +34,7 @@ mod handler;
 mod key;
 mod layout;
 mod message;
+mod patience;
 mod payload;
 mod peer;
 pub mod pool;
@@ -74,4 +75,5 @@ pub mod provider {
     pub use crate::key::{Proof, random};
     pub use crate::layout::{Area, Selection};
     pub use crate::message::{Keep, OfferId, OfferSink};
+    pub use crate::patience::Patience;
 }

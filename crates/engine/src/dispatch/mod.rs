@@ -9,7 +9,6 @@ mod hub;
 mod landing;
 mod mailbox;
 mod opening;
-mod patience;
 mod receiving;
 mod regions;
 mod sending;
@@ -24,11 +23,10 @@ use std::time::{Duration, Instant};
 use callbacks::Sequel;
 use hub::Hub;
 use mailbox::Mailbox;
-use nearwire_core::provider::forward_operations;
+use nearwire_core::provider::{Patience, forward_operations};
 use nearwire_core::{
     Address, Config, Counter, Endpoint, Error, Handler, Operations, Peer, Result, Stats, Transport, Waker, from_fn,
 };
-use patience::{Patience, SPIN};
 
 use crate::control::Control;
 use crate::link::{Link, Signals, Sleep};
@@ -150,7 +148,7 @@ impl<L: Link> Engine<L> {
             return true;
         }
         if let Silence::Spinning(_, since) = silence
-            && now - *since.get_or_insert(now) > SPIN
+            && now - *since.get_or_insert(now) > Patience::SPIN
         {
             self.patience.wasted();
             *silence = Silence::Sleeping;
@@ -237,7 +235,9 @@ impl<L: Link> Endpoint for Engine<L> {
             // A reply that comes soon costs no clock read.
             let soon = match silence {
                 Silence::Broken => limit.is_none(),
-                Silence::Spinning(turns, _) => turns % TURNS_PER_LOOK != 0 && limit.is_none_or(|limit| limit >= SPIN),
+                Silence::Spinning(turns, _) => {
+                    turns % TURNS_PER_LOOK != 0 && limit.is_none_or(|limit| limit >= Patience::SPIN)
+                }
                 Silence::Sleeping => false,
             };
             if moved {
