@@ -42,7 +42,8 @@ pub trait Endpoint: Operations {
 
     /// Prepares for a sleep on the [`descriptor`](Self::descriptor). Returns false if there is work already.
     ///
-    /// The loop is: `progress`; `arm`; if that returned true, sleep until readable; repeat.
+    /// The loop is: `progress`; `arm`; if that returned true, sleep until readable; repeat. From the first call on, any
+    /// thread may do the sleeping, whatever the one that made the last call is doing.
     fn arm(&mut self) -> Result<bool>;
 
     /// A handle with which another thread can end this endpoint's sleep.

@@ -128,6 +128,13 @@ pub trait Link {
     #[inline]
     fn spin(&mut self, _turns: u32) {}
 
+    /// An outside event loop drives the endpoint, so the thread that makes one call may be busy or asleep before the next.
+    /// From now on, its [`Signals`] must need nothing of that thread. It is called before each such sleep.
+    #[inline]
+    fn leave_thread(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Asks for one of its [`Signals`] when bytes arrive, an event is due, a refused write would fit or a stream has
     /// drained.
     fn arm(&mut self) -> Sleep;

@@ -10,6 +10,7 @@ nearwire_testkit::scenarios!(nearwire_tcp::open; cases:
     large_messages_land_in_place,
     lent_pages_come_back_only_when_they_are_free,
     an_endpoint_outlives_the_thread_that_armed_it,
+    an_outside_loop_needs_nothing_of_the_thread_that_armed_it,
     #[ignore = "needs 9,000 descriptors"] four_thousand_idle_peers_cost_little,
 );
 
@@ -34,6 +35,11 @@ mod cases {
 
     fn has_ring() -> bool {
         probe()[1].outcome.is_ok()
+    }
+
+    /// Sleeps in `wait`, which leaves the ring receiving for every lane. `arm` would take them from it.
+    fn nap(actor: &mut Actor<TcpEndpoint>) -> Result<()> {
+        actor.idle(Duration::from_millis(1))
     }
 
     pub(crate) fn denied_io_uring_gives_way_to_epoll(stage: &Stage) -> Result<()> {
@@ -94,7 +100,7 @@ mod cases {
             let mut actor = tiny()?;
             let (helper, peer) = (stage.spawn_for(&actor, role)?, actor.accept()?);
             while actor.log.messages.len() < COUNT as usize {
-                actor.arm().and(actor.step())?;
+                nap(&mut actor)?;
                 thread::sleep(Duration::from_micros(300));
             }
             helper.join()?;
@@ -163,7 +169,7 @@ mod cases {
                 assert_eq!(pair[1].log.verified_tags()?, [round], "nothing of an earlier round came");
                 // Both have receives armed, and bytes on their way, when they go.
                 pair[0].post(peer, 1000, 5000).and_then(|()| pair[0].post(peer, 1001, LARGE))?;
-                pair.iter_mut().rev().try_for_each(|actor| actor.arm().map(drop))?;
+                pair.iter_mut().rev().try_for_each(nap)?;
                 drop(pair);
                 usage.push((meter::descriptors(), meter::mappings("io_uring") + meter::mappings("nearwire-tcp")));
             }
@@ -291,11 +297,31 @@ mod cases {
             let round = || -> Result<()> {
                 pair[0].post(peer, tag, if tag % 10 == 9 { LARGE } else { 8 })?;
                 step_until(&mut pair, |pair| pair[1].log.messages.len() as u64 > tag)?;
-                pair.iter_mut().try_for_each(|actor| actor.arm().and(actor.step()).and(actor.arm()).map(drop))
+                pair.iter_mut().try_for_each(nap)
             };
             thread::scope(|scope| scope.spawn(round).join().unwrap())?;
         }
         assert_eq!(pair[1].log.verified_tags()?, Vec::from_iter(0..50));
+        Ok(())
+    }
+
+    /// A ring's receive runs on the thread that started it, so there must be none.
+    pub(crate) fn an_outside_loop_needs_nothing_of_the_thread_that_armed_it(stage: &Stage) -> Result<()> {
+        let mut pair = [stage.actor()?, stage.actor()?];
+        let address = pair[1].address().clone();
+        let peer = pair[0].connect(&address)?;
+        let mut completions = Vec::new();
+        for tag in 0..20 {
+            pair[0].post(peer, tag, 8)?;
+            step_until(&mut pair, |pair| pair[1].log.messages.len() as u64 > tag)?;
+            while !pair[1].arm()? {
+                pair[1].step()?;
+            }
+            completions.push(pair[1].stats().total(Counter::RingCompletions));
+        }
+        assert_eq!(completions[0] > 0, has_ring(), "the ring received until the first `arm`");
+        assert_eq!(completions[1], completions[19]);
+        assert_eq!(pair[1].log.verified_tags()?, Vec::from_iter(0..20));
         Ok(())
     }
 

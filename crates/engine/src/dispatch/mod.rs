@@ -259,6 +259,7 @@ impl<L: Link> Endpoint for Engine<L> {
 
     fn arm(&mut self) -> Result<bool> {
         self.hub.origin.check()?;
+        self.hub.link.leave_thread()?;
         Ok(!self.waker.take() && self.prepare_sleep())
     }
 

@@ -8,12 +8,12 @@ mod ring;
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 
 pub(crate) use buffers::Filled;
 use nearwire_core::stats::Counters;
 use nearwire_core::{Counter, Error, Result};
-use nearwire_engine::link::TransferId;
+use nearwire_engine::link::{Signals, TransferId};
 use readiness::Readiness;
 pub(crate) use ring::Ring;
 
@@ -40,44 +40,59 @@ pub(crate) enum Interest {
 /// News for the lanes with these indices, in order.
 pub(crate) type Bulletin = VecDeque<(usize, News)>;
 
-pub(crate) enum Driver {
-    Ring(Box<Ring>),
-    Readiness(Readiness),
+/// It has a ring, an epoll set, or both. With both, the set watches the sockets and the ring only sends.
+pub(crate) struct Driver {
+    ring: Option<Box<Ring>>,
+    set: Option<Readiness>,
+    signals: Signals,
 }
 
 impl Driver {
-    pub(crate) fn new(backend: Option<Backend>, counters: &Counters) -> Result<Self> {
+    pub(crate) fn new(backend: Option<Backend>, signals: &Signals, counters: &Counters) -> Result<Self> {
+        let mut driver = Self { ring: None, set: None, signals: signals.clone() };
         if backend != Some(Backend::Epoll) {
             match Ring::new() {
-                Ok(ring) => return Ok(Self::Ring(Box::new(ring))),
+                Ok(ring) => return signals.watch(driver.ring.insert(Box::new(ring)).as_fd()).map(|()| driver),
                 Err(error) if backend.is_some() => return Err(error),
                 Err(error) => tracing::debug!(%error, "using readiness polling"),
             }
             counters.add(Counter::Fallbacks, 1);
         }
-        Readiness::new().map(Self::Readiness).map_err(|e| Error::system("make an epoll set", e))
+        driver.open_set().map(|()| driver)
+    }
+
+    /// Leaves the watching to an epoll set from now on. Sockets that are open must be [added](Self::add) again.
+    pub(crate) fn open_set(&mut self) -> Result<()> {
+        let set = Readiness::new().map_err(|e| Error::system("make an epoll set", e))?;
+        self.signals.watch(set.as_fd())?;
+        self.set = Some(set);
+        Ok(())
     }
 
     #[inline]
     pub(crate) fn ring(&mut self) -> Option<&mut Ring> {
-        if let Self::Ring(ring) = self { Some(ring) } else { None }
+        self.ring.as_deref_mut()
+    }
+
+    /// The ring, if it is what watches the sockets.
+    #[inline]
+    pub(crate) fn watching_ring(&mut self) -> Option<&mut Ring> {
+        self.ring.as_deref_mut().filter(|_| self.set.is_none())
     }
 
     pub(crate) fn add(&mut self, lane: usize, socket: &Socket) -> io::Result<()> {
-        if let Self::Readiness(set) = self { set.add(lane, socket) } else { Ok(()) }
+        self.set.as_ref().map_or(Ok(()), |set| set.add(lane, socket))
     }
 
     /// Has everything that concerns the socket end soon.
     pub(crate) fn remove(&mut self, lane: usize, socket: &Socket) {
-        match self {
-            Self::Ring(ring) => ring.cancel_all(lane),
-            Self::Readiness(set) => set.remove(socket),
-        }
+        self.ring().into_iter().for_each(|ring| ring.cancel_all(lane));
+        self.set.iter().for_each(|set| set.remove(socket));
     }
 
     /// Asks for [`News::Ready`], after a call on the socket has found that it is not.
     pub(crate) fn watch(&mut self, lane: usize, socket: &Socket, interest: Interest) {
-        self.ring().into_iter().for_each(|ring| ring.watch(lane, socket, interest));
+        self.watching_ring().into_iter().for_each(|ring| ring.watch(lane, socket, interest));
     }
 
     /// Whether the kernel has no request of the lane's.
@@ -88,22 +103,10 @@ impl Driver {
     /// Starts what was asked for, and adds what has happened.
     #[inline]
     pub(crate) fn reap(&mut self, bulletin: &mut Bulletin, counters: &Counters) -> io::Result<()> {
-        match self {
-            Self::Ring(ring) => ring.reap(bulletin, counters),
-            Self::Readiness(set) => {
-                counters.add(Counter::SystemCalls, 1);
-                set.reap(bulletin)
-            }
-        }
-    }
-}
-
-/// It is signalled when there is news.
-impl AsFd for Driver {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        match self {
-            Self::Ring(ring) => ring.as_fd(),
-            Self::Readiness(set) => set.as_fd(),
-        }
+        self.ring().map_or(Ok(()), |ring| ring.reap(bulletin, counters))?;
+        self.set.as_ref().map_or(Ok(()), |set| {
+            counters.add(Counter::SystemCalls, 1);
+            set.reap(bulletin)
+        })
     }
 }

@@ -4,7 +4,6 @@ mod receiving;
 mod sending;
 
 use std::collections::VecDeque;
-use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
@@ -70,8 +69,7 @@ impl TcpLink {
     /// For a link that is one of several. An endpoint of its own comes from [`open`](crate::open).
     pub fn new(settings: &Settings, stats: &Stats, signals: &Signals) -> Result<Self> {
         let counters = stats.register(Transport::TCP, COUNTERS);
-        let driver = Driver::new(settings.backend, &counters)?;
-        signals.watch(driver.as_fd())?;
+        let driver = Driver::new(settings.backend, signals, &counters)?;
         Ok(Self {
             driver,
             lanes: Vec::new(),
@@ -111,8 +109,8 @@ impl TcpLink {
         let zero_copy = match self.settings.zero_copy {
             _ if !self.driver.ring().is_some_and(|ring| ring.has_zero_copy()) => ZeroCopy::Never,
             Some(true) => ZeroCopy::Always,
-            // Within a host the kernel always copies.
-            None if half == Half::Remote => ZeroCopy::UntilCopied,
+            // Within a host the kernel always copies. And it reports through the thread that sent, like a receive.
+            None if half == Half::Remote && self.driver.watching_ring().is_some() => ZeroCopy::UntilCopied,
             _ => ZeroCopy::Never,
         };
         self.lanes.resize_with(self.lanes.len().max(peer.index() + 1), || None);
@@ -281,6 +279,21 @@ impl Link for TcpLink {
             }
             _ => true,
         });
+    }
+
+    /// The kernel does a ring's receives on the thread that started them, and the ring is silent until that thread has.
+    fn leave_thread(&mut self) -> Result<()> {
+        if self.driver.watching_ring().is_none() {
+            return Ok(());
+        }
+        self.driver.open_set()?;
+        for index in 0..self.lanes.len() {
+            if let Some(Lane { socket: Some(socket), is_closing: false, .. }) = &self.lanes[index] {
+                self.driver.add(index, socket).unwrap_or_else(|error| self.on_broken(index, &error));
+                self.take_over(index);
+            }
+        }
+        Ok(())
     }
 
     fn arm(&mut self) -> Sleep {

@@ -121,7 +121,7 @@ impl TcpLink {
     #[inline]
     fn start_turn(&mut self) {
         self.spotlight.turns = self.spotlight.turns.wrapping_add(1);
-        let is_cheap = self.driver.ring().is_some() || self.spotlight.lane.is_none();
+        let is_cheap = self.driver.watching_ring().is_some() || self.spotlight.lane.is_none();
         if is_cheap || self.spotlight.turns.is_multiple_of(TURNS_PER_POLL) {
             self.reap();
         }
@@ -179,7 +179,7 @@ impl TcpLink {
     fn hand_over(&mut self, index: usize) {
         let Some(lane) = &mut self.lanes[index] else { return };
         let Some(socket) = &lane.socket else { return };
-        lane.reader = match self.driver.ring().filter(|_| !lane.is_bulky()) {
+        lane.reader = match self.driver.watching_ring().filter(|_| !lane.is_bulky()) {
             Some(ring) => {
                 ring.listen(index, socket);
                 Reader::Ring
