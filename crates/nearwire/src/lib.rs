@@ -43,6 +43,8 @@ pub use nearwire_comm as comm;
 pub use nearwire_core::api::*;
 #[cfg(feature = "comm")]
 pub use nearwire_launch::Launcher;
+#[cfg(feature = "tokio")]
+pub use nearwire_tokio as tokio;
 
 struct Entry {
     transport: Transport,

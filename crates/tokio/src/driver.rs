@@ -1,0 +1,153 @@
+//! The task that turns a node's endpoint: it spins by yielding while that pays, and otherwise sleeps on the descriptor.
+
+use std::mem;
+use std::os::fd::OwnedFd;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use nearwire_core::provider::Patience;
+use nearwire_core::{Error, Result};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::runtime::RuntimeFlavor;
+use tokio::time::Sleep;
+
+use crate::shared::Shared;
+use crate::state::{Due, State};
+
+/// A task that has yielded waits for its own worker, however long another task keeps that. After this long, a timer gives
+/// the driver to any other. It is the finest that tokio has.
+const RESCUE: Duration = Duration::from_millis(1);
+
+pub(crate) struct Driver {
+    shared: Arc<Shared>,
+    descriptor: AsyncFd<OwnedFd>,
+    silence: Silence,
+    patience: Patience,
+    /// Changes places with the board's, so that neither allocates.
+    due: Due,
+    /// Only where there are other workers.
+    rescue: Option<Pin<Box<Sleep>>>,
+}
+
+/// Where the driver is in a stretch of time in which nothing happens.
+#[derive(Clone, Copy)]
+enum Silence {
+    Broken,
+    Spinning(Instant),
+    /// Spinning is over, but the endpoint still has work that runs no callback.
+    Drowsy,
+    Armed,
+}
+
+enum Next {
+    Yield,
+    Sleep,
+}
+
+impl Driver {
+    pub(crate) fn new(shared: Arc<Shared>, descriptor: OwnedFd) -> Result<Self> {
+        #[allow(deprecated, reason = "newer tokio distrusts descriptors that are not owned, and this one is")]
+        let descriptor = AsyncFd::with_interest(descriptor, Interest::READABLE)
+            .map_err(|e| Error::system("have tokio watch the endpoint", e))?;
+        let has_workers = shared.runtime.runtime_flavor() != RuntimeFlavor::CurrentThread;
+        let rescue = has_workers.then(|| Box::pin(tokio::time::sleep(RESCUE)));
+        let (silence, patience, due) = (Silence::Armed, Patience::default(), Due::default());
+        Ok(Self { shared, descriptor, silence, patience, due, rescue })
+    }
+
+    fn turn(&mut self, cx: &mut Context<'_>, state: &mut State) -> Result<Next> {
+        let State { slot, board } = state;
+        let endpoint = slot.endpoint.as_deref_mut().map_err(|error| error.clone())?;
+        slot.driver.get_or_insert_with(|| cx.waker().clone());
+        if matches!(self.silence, Silence::Armed) {
+            let _ = self.poll_signal(cx)?;
+            self.silence = Silence::Drowsy;
+        }
+        if mem::take(&mut slot.is_touched) {
+            self.silence = Silence::Broken;
+        }
+        if has_news(endpoint.progress(board))? {
+            if matches!(self.silence, Silence::Spinning(_)) {
+                self.patience.paid();
+            }
+            self.silence = Silence::Broken;
+            return Ok(Next::Yield);
+        }
+        self.silence = match self.silence {
+            Silence::Broken if self.patience.should_spin() => Silence::Spinning(Instant::now()),
+            Silence::Spinning(since) if since.elapsed() < Patience::SPIN => Silence::Spinning(since),
+            Silence::Spinning(_) => {
+                self.patience.wasted();
+                Silence::Drowsy
+            }
+            _ => Silence::Drowsy,
+        };
+        if matches!(self.silence, Silence::Drowsy) && endpoint.arm()? {
+            self.silence = Silence::Armed;
+            if self.poll_signal(cx)?.is_pending() {
+                return Ok(Next::Sleep);
+            }
+        }
+        Ok(Next::Yield)
+    }
+
+    /// tokio reports each signal once, and only the first `progress` after an `arm` is sure to look at all that can send one.
+    /// So a signal is taken only between the two.
+    fn poll_signal(&self, cx: &mut Context<'_>) -> Result<Poll<()>> {
+        Ok(self.descriptor.poll_read_ready(cx)?.map(|mut signal| signal.clear_ready()))
+    }
+
+    /// Has the task run again after the others that are ready, and after the runtime has looked at its sockets and timers.
+    fn yield_now(&mut self, cx: &mut Context<'_>) {
+        let _ = pin!(tokio::task::yield_now()).poll(cx);
+        while let Some(rescue) = &mut self.rescue
+            && rescue.as_mut().poll(cx).is_ready()
+        {
+            rescue.as_mut().reset(tokio::time::Instant::now() + RESCUE);
+        }
+    }
+}
+
+/// Whether a `progress` did anything that the program can see.
+fn has_news(progress: Result<usize>) -> Result<bool> {
+    match progress {
+        Ok(callbacks) => Ok(callbacks > 0),
+        Err(Error::Forked) => Err(Error::Forked),
+        // The board returns no error, so there was no memory for a message. Its sender has been told.
+        Err(error) => {
+            tracing::warn!(%error, "a message was declined");
+            Ok(true)
+        }
+    }
+}
+
+impl Future for Driver {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let shared = Arc::clone(&self.shared);
+        let mut state = shared.lock();
+        let next = self.turn(cx, &mut state);
+        mem::swap(&mut self.due, &mut state.board.due);
+        drop(state);
+        self.due.deliver();
+        match next {
+            Ok(Next::Yield) => self.yield_now(cx),
+            Ok(Next::Sleep) => {}
+            Err(error) => {
+                shared.retire(error);
+                return Poll::Ready(());
+            }
+        }
+        Poll::Pending
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.shared.retire(Error::invalid("the runtime that the node was made on has shut down"));
+    }
+}
