@@ -1,19 +1,19 @@
 //! The task that turns a node's endpoint: it spins by yielding while that pays, and otherwise sleeps on the descriptor.
 
-use std::mem;
 use std::os::fd::OwnedFd;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::{mem, thread};
 
-use nearwire_core::provider::Patience;
 use nearwire_core::{Error, Result};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::runtime::RuntimeFlavor;
 use tokio::time::Sleep;
 
+use crate::pace::{Next, Pace};
 use crate::shared::Shared;
 use crate::state::{Due, State};
 
@@ -24,27 +24,13 @@ const RESCUE: Duration = Duration::from_millis(1);
 pub(crate) struct Driver {
     shared: Arc<Shared>,
     descriptor: AsyncFd<OwnedFd>,
-    silence: Silence,
-    patience: Patience,
+    pace: Pace,
+    /// Whether the endpoint has been armed since its last `progress`.
+    is_armed: bool,
     /// Changes places with the board's, so that neither allocates.
     due: Due,
     /// Only where there are other workers.
     rescue: Option<Pin<Box<Sleep>>>,
-}
-
-/// Where the driver is in a stretch of time in which nothing happens.
-#[derive(Clone, Copy)]
-enum Silence {
-    Broken,
-    Spinning(Instant),
-    /// Spinning is over, but the endpoint still has work that runs no callback.
-    Drowsy,
-    Armed,
-}
-
-enum Next {
-    Yield,
-    Sleep,
 }
 
 impl Driver {
@@ -54,44 +40,29 @@ impl Driver {
             .map_err(|e| Error::system("have tokio watch the endpoint", e))?;
         let has_workers = shared.runtime.runtime_flavor() != RuntimeFlavor::CurrentThread;
         let rescue = has_workers.then(|| Box::pin(tokio::time::sleep(RESCUE)));
-        let (silence, patience, due) = (Silence::Armed, Patience::default(), Due::default());
-        Ok(Self { shared, descriptor, silence, patience, due, rescue })
+        Ok(Self { shared, descriptor, pace: Pace::default(), is_armed: true, due: Due::default(), rescue })
     }
 
     fn turn(&mut self, cx: &mut Context<'_>, state: &mut State) -> Result<Next> {
         let State { slot, board } = state;
         let endpoint = slot.endpoint.as_deref_mut().map_err(|error| error.clone())?;
         slot.driver.get_or_insert_with(|| cx.waker().clone());
-        if matches!(self.silence, Silence::Armed) {
+        if mem::take(&mut self.is_armed) {
             let _ = self.poll_signal(cx)?;
-            self.silence = Silence::Drowsy;
         }
         if mem::take(&mut slot.is_touched) {
-            self.silence = Silence::Broken;
+            self.pace.on_use();
         }
         if has_news(endpoint.progress(board))? {
-            if matches!(self.silence, Silence::Spinning(_)) {
-                self.patience.paid();
-            }
-            self.silence = Silence::Broken;
+            self.pace.on_news();
             return Ok(Next::Yield);
         }
-        self.silence = match self.silence {
-            Silence::Broken if self.patience.should_spin() => Silence::Spinning(Instant::now()),
-            Silence::Spinning(since) if since.elapsed() < Patience::SPIN => Silence::Spinning(since),
-            Silence::Spinning(_) => {
-                self.patience.wasted();
-                Silence::Drowsy
-            }
-            _ => Silence::Drowsy,
-        };
-        if matches!(self.silence, Silence::Drowsy) && endpoint.arm()? {
-            self.silence = Silence::Armed;
-            if self.poll_signal(cx)?.is_pending() {
-                return Ok(Next::Sleep);
-            }
+        let next = self.pace.on_silence();
+        if next != Next::Sleep {
+            return Ok(next);
         }
-        Ok(Next::Yield)
+        self.is_armed = endpoint.arm()?;
+        Ok(if self.is_armed && self.poll_signal(cx)?.is_pending() { Next::Sleep } else { Next::Yield })
     }
 
     /// tokio reports each signal once, and only the first `progress` after an `arm` is sure to look at all that can send one.
@@ -136,6 +107,10 @@ impl Future for Driver {
         self.due.deliver();
         match next {
             Ok(Next::Yield) => self.yield_now(cx),
+            Ok(Next::YieldCore) => {
+                thread::yield_now();
+                self.yield_now(cx);
+            }
             Ok(Next::Sleep) => {}
             Err(error) => {
                 shared.retire(error);

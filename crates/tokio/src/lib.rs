@@ -42,6 +42,7 @@ mod erased;
 mod message;
 mod messages;
 mod node;
+mod pace;
 mod shared;
 mod state;
 
