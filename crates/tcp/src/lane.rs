@@ -42,6 +42,8 @@ pub(crate) struct Lane {
     pub(crate) is_listed: bool,
     /// Whether its socket is full, or broken.
     pub(crate) is_blocked: bool,
+    /// Whether the driver has been told that the link reads it in every turn.
+    pub(crate) is_muted: bool,
     pub(crate) has_hung_up: bool,
     pub(crate) is_closing: bool,
     /// Why the socket broke, and when to say so.
@@ -60,6 +62,7 @@ impl Lane {
             reader: Reader::Waiting,
             is_listed: false,
             is_blocked: false,
+            is_muted: false,
             has_hung_up: false,
             is_closing: false,
             breakage: None,

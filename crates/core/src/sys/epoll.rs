@@ -25,6 +25,11 @@ impl Epoll {
         self.control(libc::EPOLL_CTL_ADD, source, events, key)
     }
 
+    /// Replaces what was [added](Self::add). Events that are ready now are reported, even if they are edge-triggered.
+    pub fn modify(&self, source: BorrowedFd<'_>, events: i32, key: u64) -> io::Result<()> {
+        self.control(libc::EPOLL_CTL_MOD, source, events, key)
+    }
+
     /// Closing is not enough: a child between `vfork` and `exec` holds the file too, and would keep it in the set.
     pub fn remove(&self, source: BorrowedFd<'_>) {
         // It fails only if the file is not in the set.

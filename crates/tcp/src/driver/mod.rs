@@ -84,6 +84,11 @@ impl Driver {
         self.set.as_ref().map_or(Ok(()), |set| set.add(lane, socket))
     }
 
+    /// Stops or resumes the news that a socket is readable. A ring gives that only when asked.
+    pub(crate) fn mute(&mut self, lane: usize, socket: &Socket, is_muted: bool) -> io::Result<()> {
+        self.set.as_ref().map_or(Ok(()), |set| set.mute(lane, socket, is_muted))
+    }
+
     /// Has everything that concerns the socket end soon.
     pub(crate) fn remove(&mut self, lane: usize, socket: &Socket) {
         self.ring().into_iter().for_each(|ring| ring.cancel_all(lane));

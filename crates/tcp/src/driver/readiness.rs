@@ -1,4 +1,4 @@
-//! An edge-triggered epoll set, for where io_uring is denied or too old.
+//! An edge-triggered epoll set, for where io_uring is denied or too old, and for outside event loops.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -17,6 +17,11 @@ impl Readiness {
 
     pub(super) fn add(&self, lane: usize, socket: &Socket) -> io::Result<()> {
         self.0.add(socket.as_fd(), libc::EPOLLIN | libc::EPOLLOUT | libc::EPOLLET, lane as u64)
+    }
+
+    pub(super) fn mute(&self, lane: usize, socket: &Socket, is_muted: bool) -> io::Result<()> {
+        let reading = if is_muted { 0 } else { libc::EPOLLIN };
+        self.0.modify(socket.as_fd(), reading | libc::EPOLLOUT | libc::EPOLLET, lane as u64)
     }
 
     pub(super) fn remove(&self, socket: &Socket) {

@@ -239,10 +239,22 @@ impl TcpLink {
                 (inbox.lane, inbox.unparsed) = (Some((index, peer)), 0..len);
             }
         }
-        if len == wanted || has_hung_up || self.spotlight.stays_on(index) {
-            self.ready.push_back(index);
-        } else {
-            self.hand_over(index);
+        if len == wanted || has_hung_up {
+            return self.ready.push_back(index);
+        }
+        let stays_on = self.spotlight.stays_on(index);
+        self.mute(index, stays_on);
+        if stays_on { self.ready.push_back(index) } else { self.hand_over(index) }
+    }
+
+    /// A socket that is read in every turn need not signal. That costs its sender time, and wakes whoever watches the endpoint.
+    #[inline]
+    fn mute(&mut self, index: usize, wanted: bool) {
+        if let Some(Lane { socket: Some(socket), is_muted, .. }) = &mut self.lanes[index]
+            && std::mem::replace(is_muted, wanted) != wanted
+            && let Err(error) = self.driver.mute(index, socket, wanted)
+        {
+            self.on_broken(index, &error);
         }
     }
 
