@@ -15,7 +15,7 @@ use tokio::time::Sleep;
 
 use crate::pace::{Next, Pace};
 use crate::shared::Shared;
-use crate::state::{Due, State};
+use crate::state::{Due, State, shut_down};
 
 /// A task that has yielded waits for its own worker, however long another task keeps that. After this long, a timer gives
 /// the driver to any other. It is the finest that tokio has.
@@ -40,11 +40,15 @@ impl Driver {
             .map_err(|e| Error::system("have tokio watch the endpoint", e))?;
         let has_workers = shared.runtime.runtime_flavor() != RuntimeFlavor::CurrentThread;
         let rescue = has_workers.then(|| Box::pin(tokio::time::sleep(RESCUE)));
-        Ok(Self { shared, descriptor, pace: Pace::default(), is_armed: true, due: Due::default(), rescue })
+        Ok(Self { shared, descriptor, pace: Pace::default(), is_armed: false, due: Due::default(), rescue })
     }
 
+    /// An error ends the node.
     fn turn(&mut self, cx: &mut Context<'_>, state: &mut State) -> Result<Next> {
         let State { slot, board } = state;
+        if !board.is_wanted() {
+            return Err(shut_down());
+        }
         let endpoint = slot.endpoint.as_deref_mut().map_err(|error| error.clone())?;
         slot.driver.get_or_insert_with(|| cx.waker().clone());
         if mem::take(&mut self.is_armed) {

@@ -25,7 +25,7 @@ impl Node {
     ///
     /// # Panics
     ///
-    /// If the runtime was built without I/O or timers. `#[tokio::main]` has both.
+    /// Here or later, if the runtime was built without I/O or timers. `#[tokio::main]` has both.
     pub fn new(mut endpoint: impl Endpoint + Send + 'static) -> Result<Self> {
         let runtime = Handle::try_current().map_err(|e| Error::invalid(format_args!("cannot make a node: {e}")))?;
         let descriptor = endpoint.descriptor().try_clone_to_owned();

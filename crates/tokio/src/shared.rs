@@ -40,11 +40,11 @@ impl Shared {
         poll_fn(|cx| seat.poll(cx, &mut attempt)).await
     }
 
-    /// Ends the node if `release` has taken away its last handle.
+    /// Ends the node if that is no longer wanted after `release`. The driver would too, unless the runtime ended first.
     pub(crate) fn release(&self, release: impl FnOnce(&mut State)) {
         let is_last = self.with(|state| {
             release(state);
-            !state.board.has_handles()
+            !state.board.is_wanted()
         });
         if is_last {
             self.retire(shut_down());

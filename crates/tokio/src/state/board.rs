@@ -29,8 +29,9 @@ pub(crate) struct Board {
 }
 
 impl Board {
-    pub(crate) fn has_handles(&self) -> bool {
-        self.nodes + self.connections > 0
+    /// Dropping the endpoint closes cleanly, so that waits for the peers that must see a failure.
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.nodes + self.connections > 0 || self.lines.values().any(|line| line.has_missed)
     }
 
     pub(crate) fn line(&mut self, peer: Peer) -> &mut Line {

@@ -20,7 +20,8 @@ impl State {
             endpoint.close(peer);
             peer = endpoint.connect(to)?;
         }
-        let line = self.board.lines.entry(peer).or_insert_with(|| Line::new(peer, to.clone(), Phase::Dialling));
+        let phase = if endpoint.peer(peer).is_some_and(|info| info.connected) { Phase::Open } else { Phase::Dialling };
+        let line = self.board.lines.entry(peer).or_insert_with(|| Line::new(peer, to.clone(), phase));
         if let Some(at) = self.board.callers.iter().position(|&caller| caller == peer) {
             self.board.callers.remove(at);
             line.handles -= 1;

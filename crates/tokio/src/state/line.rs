@@ -32,7 +32,7 @@ pub(crate) struct Line {
 
     inbox: Inbox,
     /// Whether a message has been thrown away, for want of a handle.
-    has_missed: bool,
+    pub(super) has_missed: bool,
     /// Why this side aborted, if the program did not ask for it.
     grievance: Option<Error>,
 
@@ -74,9 +74,9 @@ impl Line {
     pub(crate) fn poll_open(&self) -> Poll<Result<()>> {
         match &self.phase {
             Phase::Dialling => Poll::Pending,
-            // What the peer sent before it failed can still be had.
-            Phase::Ended(Err(error)) if self.inbox.is_empty() => Poll::Ready(Err(error.clone())),
-            _ => Poll::Ready(Ok(())),
+            // The peer may have said its piece and gone already.
+            Phase::Ended(result) if result.is_ok() || !self.inbox.is_empty() => Poll::Ready(Ok(())),
+            _ => Poll::Ready(self.check_open()),
         }
     }
 

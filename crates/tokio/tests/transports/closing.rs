@@ -65,14 +65,16 @@ pub(crate) async fn dropping_the_handles_delivers_and_closes(stage: Stage) -> Ou
 }
 
 pub(crate) async fn a_message_that_is_dropped_unread_fails_its_sender(stage: Stage) -> Outcome {
-    let (near, far) = (stage.node()?, stage.node()?);
-    let (client, server) = join(&near, &far).await?;
-    client.send(0, b"unread").await?;
-    client.flush().await?;
-    server.send(1, &contents(1)).await?;
-    drop(server);
-    expect(client.recv().await?, 1);
-    names(client.recv().await, "aborted");
+    let (near, lasting) = (stage.node()?, stage.node()?);
+    for far in [lasting.clone(), stage.node()?] {
+        let (client, server) = join(&near, &far).await?;
+        client.send(0, b"unread").await?;
+        client.flush().await?;
+        server.send(1, &contents(1)).await?;
+        drop((far, server));
+        expect(client.recv().await?, 1);
+        names(client.recv().await, "aborted");
+    }
     Ok(())
 }
 

@@ -74,3 +74,16 @@ fn a_node_needs_a_runtime() -> stage::Outcome {
     nearwire_testkit::names(nearwire_tokio::Node::new(endpoint), "runtime");
     Ok(())
 }
+
+#[tokio::test]
+async fn callers_past_the_backlog_are_turned_away() -> stage::Outcome {
+    let stage = stage::Stage::new("shm")?;
+    let (client, server) = (stage.node()?, stage.node()?);
+    let call = async || client.connect(server.address()).await?.close().await;
+    for _ in 0..4096 {
+        call().await?;
+    }
+    nearwire_testkit::names(call().await, "aborted");
+    server.accept().await?;
+    Ok(call().await?)
+}
