@@ -1,11 +1,13 @@
 //! A key-value server and its client. The URL chooses the transport.
 //!
 //! ```text
-//! cargo run --release --example kv -- shm://kv serve           # or tcp://127.0.0.1:7000, udp://…, verbs://…
+//! cargo run --release --example kv -- shm://kv serve           # or tcp://127.0.0.1:7000, or udp://127.0.0.1:7000
 //! cargo run --release --example kv -- shm://kv set colour blue
 //! cargo run --release --example kv -- shm://kv get colour
 //! cargo run --release --example kv -- shm://kv demo            # a server and some clients, in one process
 //! ```
+//!
+//! For `verbs://`, add `--features nearwire/verbs`.
 
 use std::collections::HashMap;
 use std::env;

@@ -1,9 +1,10 @@
 //! Every way for a connection or a node to end.
 
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use nearwire::{Bytes, Error, MAX_SEND};
+use nearwire::{Bytes, Error, MAX_SEND, Place};
 use nearwire_testkit::names;
 use tokio::runtime::Builder;
 
@@ -94,8 +95,14 @@ pub(crate) async fn a_dropped_connection_can_be_dialled_anew(stage: Stage) -> Ou
 }
 
 pub(crate) async fn shutdown_closes_all_and_frees_the_address(mut stage: Stage) -> Outcome {
+    let dialler = stage.node()?;
+    if let Place::Net(_) = dialler.address().place() {
+        // The kernel may give a free port to any other test, but those use another host.
+        let host = Ipv4Addr::new(127, 1, fastrand::u8(..), fastrand::u8(1..255));
+        stage.config.place = Some(Place::Net(vec![(host, 0).into()]));
+    }
     let server = stage.node()?;
-    let (client, caller) = join(&stage.node()?, &server).await?;
+    let (client, caller) = join(&dialler, &server).await?;
     let (address, other) = (server.address().clone(), server.clone());
     client.send(1, &contents(1)).await?;
     caller.send(2, &contents(2)).await?;

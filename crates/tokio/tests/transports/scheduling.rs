@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
+use nearwire::Counter;
 use nearwire_testkit::meter;
 use nearwire_tokio::Connection;
 use tokio::runtime::{Builder, Handle, RuntimeFlavor};
@@ -117,6 +118,8 @@ pub(crate) async fn a_worker_that_computes_holds_up_no_connection(stage: Stage) 
             is_over.store(true, Ordering::Relaxed);
             assert!(computing.await?, "the round trips waited for the task that computed");
         }
+        // A ring's receives would have waited for the worker that started them, if only for a tick.
+        assert_eq!(far.stats().total(Counter::RingCompletions), 0);
         Ok(client.close().await.and(boss.close().await)?)
     };
     spawn_blocking(|| Builder::new_multi_thread().worker_threads(2).enable_all().build()?.block_on(scenario)).await?
