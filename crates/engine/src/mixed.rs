@@ -27,12 +27,22 @@ pub struct Mixed<L, Rest> {
     /// Whether this link is asked for bytes before the rest, and how many runs in a row the one that is has had.
     is_first: bool,
     streak: u8,
+    has_left_thread: bool,
 }
 
 impl<L, Rest> Mixed<L, Rest> {
     /// Adds the link that `make` makes for `transport`. If that fails, it is tried again for the next peer.
     pub fn new(transport: Transport, make: impl FnMut() -> Result<L> + Send + 'static, rest: Rest) -> Self {
-        Self { transport, make: Box::new(make), link: None, has: Vec::new(), rest, is_first: true, streak: 0 }
+        Self {
+            transport,
+            make: Box::new(make),
+            link: None,
+            has: Vec::new(),
+            rest,
+            is_first: true,
+            streak: 0,
+            has_left_thread: false,
+        }
     }
 }
 
@@ -63,7 +73,10 @@ impl<L: Link, Rest: Link> Link for Mixed<L, Rest> {
             return self.rest.route(peer, transport);
         }
         if self.link.is_none() {
-            self.link.insert((self.make)()?).share_regions();
+            let mut link = (self.make)()?;
+            link.share_regions();
+            self.has_left_thread.then(|| link.leave_thread()).transpose()?;
+            self.link = Some(link);
         }
         Ok(())
     }
@@ -176,6 +189,11 @@ impl<L: Link, Rest: Link> Link for Mixed<L, Rest> {
     fn spin(&mut self, turns: u32) {
         self.link.iter_mut().for_each(|link| link.spin(turns));
         self.rest.spin(turns);
+    }
+
+    fn leave_thread(&mut self) -> Result<()> {
+        self.has_left_thread = true;
+        self.link.iter_mut().try_for_each(L::leave_thread).and_then(|()| self.rest.leave_thread())
     }
 
     fn arm(&mut self) -> Sleep {
