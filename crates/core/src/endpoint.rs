@@ -43,7 +43,7 @@ pub trait Endpoint: Operations {
     /// Prepares for a sleep on the [`descriptor`](Self::descriptor). Returns false if there is work already.
     ///
     /// The loop is: `progress`; `arm`; if that returned true, sleep until readable; repeat. From the first call on, any
-    /// thread may do the sleeping, whatever the one that made the last call is doing.
+    /// thread may do the sleeping, whatever the one that made the last call is doing. So make that call before connecting.
     fn arm(&mut self) -> Result<bool>;
 
     /// A handle with which another thread can end this endpoint's sleep.
@@ -121,6 +121,10 @@ pub trait Operations {
     ///
     /// Messages may still arrive, until [`on_close`](Handler::on_close).
     fn close(&mut self, peer: Peer);
+
+    /// Like [`close`](Self::close), for a program that has thrown one of the peer's messages away. The rest are thrown away too,
+    /// and the peer's flushes and close fail. It still gets all that was sent to it.
+    fn dismiss(&mut self, peer: Peer);
 
     /// Ends the connection now, with no help from the peer, which sees a failure. Every open operation completes.
     fn abort(&mut self, peer: Peer);

@@ -25,6 +25,7 @@ macro_rules! forward_operations {
             fn cancel(peer: $crate::Peer, token: $crate::Token) -> ();
             fn flush(peer: $crate::Peer, token: $crate::Token) -> $crate::Result<()>;
             fn close(peer: $crate::Peer) -> ();
+            fn dismiss(peer: $crate::Peer) -> ();
             fn abort(peer: $crate::Peer) -> ();
             fn register(memory: $crate::PayloadMut, rights: $crate::Rights)
                 -> $crate::Result<$crate::Region, $crate::Rejected<$crate::PayloadMut>>;

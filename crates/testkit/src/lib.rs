@@ -113,6 +113,7 @@ macro_rules! conformance {
             a_late_receiver_gets_everything_and_a_clean_close,
             past_the_limit_both_sides_fail,
             unread_messages_are_not_a_clean_close,
+            a_dismissed_peer_gets_everything_and_then_a_failure,
             a_receive_that_nobody_sees_is_not_a_clean_close,
             a_reply_to_the_last_message_still_arrives,
             a_killed_peer_fails_alone,

@@ -55,8 +55,8 @@ impl Connection {
 
     /// [Writes](nearwire_core::Operations::put) to the peer's region. Gives `from` back, if that is a buffer.
     pub async fn put(&self, from: impl Into<Local<'_, Payload>>, to: impl Into<Remote>) -> Result<Option<Payload>> {
-        let (from, to) = (from.into(), to.into());
-        Ok(self.access(|ops, token| Ok(ops.put(self.peer, from, to, token)?)).await?.buffer)
+        let (from, to): (_, Remote) = (from.into(), to.into());
+        Ok(self.access(to.layout.len(), |ops, token| Ok(ops.put(self.peer, from, to, token)?)).await?.buffer)
     }
 
     /// A [`put`](Self::put) that the peer hears of, by an empty message with this tag.
@@ -66,8 +66,11 @@ impl Connection {
         to: impl Into<Remote>,
         tag: u64,
     ) -> Result<Option<Payload>> {
-        let (from, to) = (from.into(), to.into());
-        Ok(self.access(|ops, token| Ok(ops.put_and_notify(self.peer, from, to, tag, token)?)).await?.buffer)
+        let (from, to): (_, Remote) = (from.into(), to.into());
+        Ok(self
+            .access(to.layout.len(), |ops, token| Ok(ops.put_and_notify(self.peer, from, to, tag, token)?))
+            .await?
+            .buffer)
     }
 
     /// [Reads](nearwire_core::Operations::get) from the peer's region. Gives `into` back, if that is a buffer.
@@ -76,23 +79,28 @@ impl Connection {
         from: impl Into<Remote>,
         into: impl Into<Local<'_, PayloadMut>>,
     ) -> Result<Option<PayloadMut>> {
-        let (from, into) = (from.into(), into.into());
-        let given = self.access(|ops, token| Ok(ops.get(self.peer, from, into, token)?)).await?;
+        let (from, into): (Remote, _) = (from.into(), into.into());
+        let given = self.access(from.layout.len(), |ops, token| Ok(ops.get(self.peer, from, into, token)?)).await?;
         Ok(given.buffer.map(|buffer| buffer.into_mut().expect("it went in as a PayloadMut")))
     }
 
     /// [Changes](nearwire_core::Operations::atomic) the word at `offset` in the peer's region, and returns what it held.
     pub async fn atomic(&self, key: RemoteKey, offset: usize, atomic: Atomic) -> Result<u64> {
-        Ok(self.access(|ops, token| ops.atomic(self.peer, key, offset, atomic, token)).await?.word)
+        Ok(self.access(0, |ops, token| ops.atomic(self.peer, key, offset, atomic, token)).await?.word)
     }
 
-    async fn access(&self, start: impl FnOnce(&mut dyn Erased, Option<Token>) -> Result<()>) -> Result<Yield> {
+    async fn access(
+        &self,
+        len: usize,
+        start: impl FnOnce(&mut dyn Erased, Option<Token>) -> Result<()>,
+    ) -> Result<Yield> {
         let mut start = Some(start);
         let starting = self.shared.until(Topic::Room(self.peer), |state| {
             let token = state.next_token();
             ready!(state.poll_start(self.peer, |ops| start.take().expect("it starts once")(ops, Some(token))))?;
             let (reply, receipt) = Receipt::new();
             state.expect(Some(reply));
+            state.board.line(self.peer).in_flight += len;
             Poll::Ready(Ok::<_, nearwire_core::Error>(receipt))
         });
         let mut receipt = starting.await?;

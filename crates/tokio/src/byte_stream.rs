@@ -130,6 +130,14 @@ impl AsyncWrite for ByteStream {
     }
 }
 
+impl Drop for ByteStream {
+    fn drop(&mut self) {
+        if let Input::Reading(..) = self.input {
+            self.connection.shared.lock().board.line(self.connection.peer).has_missed = true;
+        }
+    }
+}
+
 /// The kind that a socket would give, around the error itself.
 fn to_io(error: Error) -> io::Error {
     let kind = match error {

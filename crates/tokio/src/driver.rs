@@ -57,7 +57,7 @@ impl Driver {
         if mem::take(&mut slot.is_touched) {
             self.pace.on_use();
         }
-        if has_news(endpoint.progress(board))? {
+        if endpoint.progress(board).or_else(|error| board.on_undelivered(endpoint, error).map(|()| 1))? > 0 {
             self.pace.on_news();
             return Ok(Next::Yield);
         }
@@ -82,19 +82,6 @@ impl Driver {
             && rescue.as_mut().poll(cx).is_ready()
         {
             rescue.as_mut().reset(tokio::time::Instant::now() + RESCUE);
-        }
-    }
-}
-
-/// Whether a `progress` did anything that the program can see.
-fn has_news(progress: Result<usize>) -> Result<bool> {
-    match progress {
-        Ok(callbacks) => Ok(callbacks > 0),
-        Err(Error::Forked) => Err(Error::Forked),
-        // The board returns no error, so there was no memory for a message. Its sender has been told.
-        Err(error) => {
-            tracing::warn!(%error, "a message was declined");
-            Ok(true)
         }
     }
 }

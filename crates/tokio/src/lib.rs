@@ -43,6 +43,7 @@ mod message;
 mod messages;
 mod node;
 mod pace;
+mod retiree;
 mod shared;
 mod state;
 

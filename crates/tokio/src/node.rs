@@ -59,11 +59,12 @@ impl Node {
     /// Two endpoints have one connection at a time. So if there is an open one, whichever side dialled, this returns another
     /// handle to it; and if that was waiting for [`accept`](Self::accept), it waits no longer.
     ///
-    /// Dropping the future gives up the dial.
+    /// Dropping the future gives up the dial. If the peer has sent something by then, it waits for `accept` instead.
     pub async fn connect(&self, to: &Address) -> Result<Connection> {
         let peer = self.shared.with(|state| state.dial(to))?;
         let connection = Connection::counted(&self.shared, peer);
         self.shared.until(Topic::News(peer), |state| state.board.line(peer).poll_open()).await?;
+        self.shared.lock().board.line(peer).is_claimed = true;
         Ok(connection)
     }
 

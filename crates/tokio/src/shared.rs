@@ -9,6 +9,7 @@ use nearwire_core::{Address, Error, Stats, sys};
 use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, coop};
 
+use crate::retiree::Retiree;
 use crate::state::{State, Topic, shut_down};
 
 pub(crate) struct Shared {
@@ -55,7 +56,8 @@ impl Shared {
     pub(crate) fn retire(&self, cause: Error) -> Option<JoinHandle<()>> {
         let (endpoint, mut due) = self.with(|state| state.retire(cause))?;
         due.deliver();
-        Some(self.runtime.spawn_blocking(move || drop(endpoint)))
+        let retiree = Retiree::new(endpoint);
+        Some(self.runtime.spawn_blocking(move || retiree.drop_here()))
     }
 }
 

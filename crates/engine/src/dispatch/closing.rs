@@ -55,17 +55,15 @@ impl<L: Link> Hub<L> {
         }
     }
 
-    /// There is no handler any more: refuses what was offered, and what is still to come.
-    pub(super) fn stop_reading(&mut self) {
-        for peer in self.connections.peers() {
-            let Some(connection) = self.connections.live(peer) else { continue };
-            connection.intake = Intake::Unwanted;
-            connection.arrivals.select(Stage::is_fetching).into_iter().for_each(|id| self.link.cancel(peer, id));
-            for id in connection.arrivals.select(|stage| matches!(stage, Stage::Offered)) {
-                self.answer(peer, id, Outcome::Refused);
-            }
-            self.notices.push_back(Notice::Unblocked(peer));
+    /// Nobody reads the peer's messages any more: refuses what was offered, and what is still to come.
+    pub(super) fn stop_reading(&mut self, peer: Peer) {
+        let Some(connection) = self.connections.live(peer).filter(|it| it.intake != Intake::Discarding) else { return };
+        connection.intake = Intake::Unwanted;
+        connection.arrivals.select(Stage::is_fetching).into_iter().for_each(|id| self.link.cancel(peer, id));
+        for id in connection.arrivals.select(|stage| matches!(stage, Stage::Offered)) {
+            self.answer(peer, id, Outcome::Refused);
         }
+        self.notices.push_back(Notice::Unblocked(peer));
     }
 
     pub(super) fn on_hung_up(&mut self, peer: Peer, last_words: Option<String>) {

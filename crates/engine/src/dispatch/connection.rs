@@ -45,7 +45,7 @@ pub(super) enum Phase {
 pub(super) enum Intake {
     Flowing,
     Paused,
-    /// The endpoint is being dropped, and has had nothing to throw away yet.
+    /// Nobody reads them any more, and the endpoint has had nothing to throw away yet.
     Unwanted,
     /// As above, but it has, and has told the peer.
     Discarding,

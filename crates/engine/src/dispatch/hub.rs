@@ -222,6 +222,14 @@ impl<L: Link> Operations for Hub<L> {
         }
     }
 
+    fn dismiss(&mut self, peer: Peer) {
+        if !self.origin.is_inherited() {
+            self.stop_reading(peer);
+            self.discard(peer);
+            self.start_close(peer);
+        }
+    }
+
     fn abort(&mut self, peer: Peer) {
         if !self.origin.is_inherited() {
             self.end(peer, Err(Error::Aborted));

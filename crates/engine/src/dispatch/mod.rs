@@ -286,7 +286,7 @@ impl<L: Link> Operations for Engine<L> {
 impl<L: Link> Drop for Engine<L> {
     fn drop(&mut self) {
         if !self.hub.origin.is_inherited() && !self.hub.connections.is_empty() {
-            self.hub.stop_reading();
+            self.hub.connections.peers().into_iter().for_each(|peer| self.hub.stop_reading(peer));
             if let Err(error) = self.drain(&mut from_fn(|_, _| Ok(())), self.hub.config.linger) {
                 tracing::warn!(address = %self.address(), %error, "an endpoint was dropped, and did not close cleanly");
             }

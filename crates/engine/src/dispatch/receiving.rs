@@ -78,7 +78,7 @@ impl<L: Link> Hub<L> {
                 self.link.retract(peer, id);
             }
             Signal::Revoke(id) => self.on_offer_revoked(peer, id),
-            Signal::Unread => connection.failure = Some(connection.broken("the peer was dropped with messages unread")),
+            Signal::Unread => connection.failure = Some(connection.broken("the peer has let go with messages unread")),
             Signal::Confirm => {
                 connection.farewell.on_confirm()?;
                 self.wait_on_link(peer);

@@ -117,7 +117,7 @@ pub(crate) enum Signal {
     Release(TransferId),
     /// The sender would like its offer back.
     Revoke(TransferId),
-    /// The endpoint was dropped, and is throwing messages away.
+    /// The endpoint is throwing messages away.
     Unread,
     /// Answers a close: everything before it has been dealt with.
     Confirm,

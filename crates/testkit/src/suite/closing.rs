@@ -183,3 +183,22 @@ pub fn abort_needs_no_help<E: Endpoint>(stage: &Stage<E>) -> Result<()> {
     os::signal(helper.id(), libc::SIGCONT)?;
     helper.join()
 }
+
+pub fn a_dismissed_peer_gets_everything_and_then_a_failure<E: Endpoint>(stage: &Stage<E>) -> Result<()> {
+    let mut both = [stage.actor()?, stage.actor()?];
+    let address = both[1].address().clone();
+    let peer = both[0].connect(&address)?;
+    both[0].post(peer, 0, 8)?;
+    crate::step_until(&mut both, |both| !both[1].log.messages.is_empty())?;
+    let caller = both[1].log.connected[0];
+    both[1].post(caller, 1, LARGE)?;
+    both[1].dismiss(caller);
+    both[0].post(peer, 2, LARGE)?;
+    both[0].flush(peer, Token(0))?;
+    crate::step_until(&mut both, |both| both.iter().all(|it| !it.log.closed.is_empty()))?;
+
+    assert_eq!((both[0].log.verified_tags()?, both[1].log.verified_tags()?), (vec![1], vec![0]));
+    names(both[0].log.flushed[0].1.clone(), "unread");
+    names(both[0].ending(peer), "unread");
+    both[1].ending(caller)
+}

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use nearwire_core::{Done, Handler, Offer, Operations, Payload, PayloadMut, Peer, Result, Token};
+use nearwire_core::{Done, Error, Handler, Offer, Operations, Payload, PayloadMut, Peer, Result, Token};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
@@ -29,9 +29,17 @@ pub(crate) struct Board {
 }
 
 impl Board {
-    /// Dropping the endpoint closes cleanly, so that waits for the peers that must see a failure.
+    /// Whether the program has a handle, or waits for a receipt.
     pub(crate) fn is_wanted(&self) -> bool {
-        self.nodes + self.connections > 0 || self.lines.values().any(|line| line.has_missed)
+        let is_awaited = |(_, reply): (_, &Option<Reply>)| reply.as_ref().is_some_and(|reply| !reply.is_closed());
+        self.nodes + self.connections > 0 || self.operations.iter().any(is_awaited)
+    }
+
+    /// The endpoint has had no memory for a large message. It does not say whose, so every connection that waits for one ends.
+    /// Returns the error if there is none.
+    pub(crate) fn on_undelivered(&mut self, ops: &mut dyn Operations, error: Error) -> Result<()> {
+        let suspects = self.lines.values_mut().filter(|line| line.is_delivering);
+        if suspects.map(|line| line.abort(ops, error.clone())).count() > 0 { Ok(()) } else { Err(error) }
     }
 
     pub(crate) fn line(&mut self, peer: Peer) -> &mut Line {
@@ -66,7 +74,8 @@ impl Board {
 
     pub(super) fn end(&mut self, peer: Peer, result: Result<()>) {
         let Some(line) = self.lines.get_mut(&peer) else { return };
-        let result = line.on_end(result, &mut self.due);
+        let is_given_up = line.handles == 0 && matches!(line.phase, Phase::Dialling);
+        let result = line.on_end(result, &mut self.due).or_else(|error| if is_given_up { Ok(()) } else { Err(error) });
         if let Some(verdict) = &mut self.verdict {
             *verdict = verdict.clone().and(result);
             self.waiters.wake(&mut self.due);
@@ -83,6 +92,7 @@ impl Board {
     }
 
     fn give_back(&mut self, token: Token, done: Done<impl Into<Payload>>) -> Result<()> {
+        self.tell(done.peer, |line, due| line.on_done(done.len, due))?;
         let given = Yield { buffer: done.buffer.map(Into::into), word: 0 };
         match done.result {
             Ok(()) => self.complete(token, Ok(given)),
@@ -102,7 +112,8 @@ impl Handler for Board {
         let is_welcome = self.nodes > 0 && self.verdict.is_none() && self.callers.len() < BACKLOG;
         match ops.peer(peer).filter(|_| is_welcome) {
             Some(info) => {
-                self.lines.entry(peer).or_insert(Line::new(peer, info.address, Phase::Open)).handles += 1;
+                let line = self.lines.entry(peer).or_insert(Line::new(peer, info.address, Phase::Open));
+                (line.handles, line.is_caller) = (1, true);
                 self.callers.push_back(peer);
                 self.waiters.wake(&mut self.due);
             }
@@ -118,6 +129,7 @@ impl Handler for Board {
 
     fn on_offer(&mut self, ops: &mut impl Operations, offer: Offer) -> Result<()> {
         let from = offer.from();
+        self.tell(from, |line, _| line.is_delivering = true)?;
         ops.deliver(offer).or_else(|error| self.arrive(ops, from, Err(error)))
     }
 
@@ -126,7 +138,7 @@ impl Handler for Board {
     }
 
     fn on_send(&mut self, _: &mut impl Operations, token: Token, done: Done<Payload>) -> Result<()> {
-        self.tell(done.peer, |line, due| line.on_send(&done, due))?;
+        self.tell(done.peer, |line, _| line.failed_send = line.failed_send.take().or(done.result.clone().err()))?;
         self.give_back(token, done)
     }
 
@@ -146,9 +158,8 @@ impl Handler for Board {
         self.complete(token, Ok(Yield { buffer, word: 0 }))
     }
 
-    fn on_flush(&mut self, ops: &mut impl Operations, token: Token, peer: Peer, result: Result<()>) -> Result<()> {
-        // After a flush that failed comes the end of the connection, which tells those who wait.
-        result.map_or(Ok(()), |()| self.tell(peer, |line, due| line.on_flush(ops, token, due)))
+    fn on_flush(&mut self, _: &mut impl Operations, token: Token, peer: Peer, result: Result<()>) -> Result<()> {
+        self.tell(peer, |line, due| line.on_flush(token, result, due))
     }
 
     fn on_close(&mut self, _: &mut impl Operations, peer: Peer, result: Result<()>) -> Result<()> {

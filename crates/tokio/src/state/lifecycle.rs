@@ -14,12 +14,7 @@ impl State {
     pub(crate) fn dial(&mut self, to: &Address) -> Result<Peer> {
         self.check_running()?;
         let endpoint = self.slot.touch()?;
-        let mut peer = endpoint.connect(to)?;
-        // One that has been dropped is still open while it waits for its flush, and may have thrown messages away.
-        if self.board.lines.get(&peer).is_some_and(|line| line.handles == 0) {
-            endpoint.close(peer);
-            peer = endpoint.connect(to)?;
-        }
+        let peer = endpoint.connect(to)?;
         let phase = if endpoint.peer(peer).is_some_and(|info| info.connected) { Phase::Open } else { Phase::Dialling };
         let line = self.board.lines.entry(peer).or_insert_with(|| Line::new(peer, to.clone(), phase));
         if let Some(at) = self.board.callers.iter().position(|&caller| caller == peer) {
@@ -37,6 +32,7 @@ impl State {
             return Poll::Pending;
         };
         self.board.connections += 1;
+        self.board.line(peer).is_claimed = true;
         Poll::Ready(Ok(peer))
     }
 
@@ -61,7 +57,15 @@ impl State {
 
     pub(crate) fn release_connection(&mut self, peer: Peer) {
         self.board.connections -= 1;
-        self.let_go(peer);
+        let is_accepting = self.board.nodes > 0 && self.board.verdict.is_none();
+        let line = self.board.line(peer);
+        if is_accepting && line.handles == 1 && line.is_orphan() {
+            self.board.callers.push_back(peer);
+            self.board.waiters.wake(&mut self.board.due);
+            self.slot.is_touched = true;
+        } else {
+            self.let_go(peer);
+        }
     }
 
     pub(crate) fn hold_node(&mut self) {
@@ -71,8 +75,12 @@ impl State {
     pub(crate) fn release_node(&mut self) {
         self.board.nodes -= 1;
         if self.board.nodes == 0 {
-            mem::take(&mut self.board.callers).into_iter().for_each(|caller| self.let_go(caller));
+            self.turn_callers_away();
         }
+    }
+
+    fn turn_callers_away(&mut self) {
+        mem::take(&mut self.board.callers).into_iter().for_each(|caller| self.let_go(caller));
     }
 
     fn let_go(&mut self, peer: Peer) {
@@ -88,6 +96,7 @@ impl State {
 
     /// Closes every connection, and takes no new one.
     pub(crate) fn start_shutdown(&mut self) {
+        self.turn_callers_away();
         let board = &mut self.board;
         board.verdict.get_or_insert(Ok(()));
         board.waiters.wake(&mut board.due);

@@ -2,13 +2,13 @@
 
 use std::task::Poll;
 
-use nearwire_core::{Address, Done, Error, Operations, Payload, Peer, Result, Token};
+use nearwire_core::{Address, Error, Operations, Peer, Result, Token};
 
 use super::inbox::{Flow, Inbox, MAX_SPILL};
 use super::waiters::{Due, Waiters};
 use crate::Message;
 
-/// The window counts a large message as a few bytes. So sends also wait while this many bytes of them are in flight.
+/// The window counts a large message, a put or a get as a few bytes. So these also wait while this many bytes of them are in flight.
 const MAX_IN_FLIGHT: usize = 8 << 20;
 
 pub(super) enum Phase {
@@ -31,8 +31,13 @@ pub(crate) struct Line {
     pub(crate) is_byte_stream: bool,
 
     inbox: Inbox,
-    /// Whether a message has been thrown away, for want of a handle.
-    pub(super) has_missed: bool,
+    /// Whether a message, or part of one, has been thrown away.
+    pub(crate) has_missed: bool,
+    /// Whether the program has ever had a handle, other than inside a `connect`; and whether the peer is known to have dialled.
+    pub(crate) is_claimed: bool,
+    pub(super) is_caller: bool,
+    /// Whether the next arrival is a large message that the endpoint is still to bring.
+    pub(super) is_delivering: bool,
     /// Why this side aborted, if the program did not ask for it.
     grievance: Option<Error>,
 
@@ -40,7 +45,8 @@ pub(crate) struct Line {
     flushed: Mark,
     /// There is one flush at a time, so futures that are dropped pile nothing up.
     is_flushing: bool,
-    pub(super) in_flight: usize,
+    pub(super) failed_flush: Option<Error>,
+    pub(crate) in_flight: usize,
     /// Why a send failed, until a flush or the close has said so.
     pub(super) failed_send: Option<Error>,
 
@@ -59,10 +65,14 @@ impl Line {
             is_byte_stream: false,
             inbox: Inbox::default(),
             has_missed: false,
+            is_claimed: false,
+            is_caller: false,
+            is_delivering: false,
             grievance: None,
             accepted: Mark::default(),
             flushed: Mark::default(),
             is_flushing: false,
+            failed_flush: None,
             in_flight: 0,
             failed_send: None,
             readers: Waiters::default(),
@@ -113,15 +123,16 @@ impl Line {
         }
     }
 
-    pub(super) fn on_send(&mut self, done: &Done<Payload>, due: &mut Due) {
+    /// An operation that moved `len` bytes has completed.
+    pub(super) fn on_done(&mut self, len: usize, due: &mut Due) {
         if self.in_flight >= MAX_IN_FLIGHT {
             self.writers.wake(due);
         }
-        self.in_flight = self.in_flight.saturating_sub(done.len);
-        self.failed_send = self.failed_send.take().or_else(|| done.result.clone().err());
+        self.in_flight = self.in_flight.saturating_sub(len);
     }
 
     pub(super) fn on_arrival(&mut self, ops: &mut dyn Operations, item: Result<Message>, due: &mut Due) {
+        self.is_delivering = false;
         if self.handles == 0 {
             self.discard(&item);
             return self.wind_up(ops);
@@ -159,12 +170,12 @@ impl Line {
         self.flushed >= mark
     }
 
-    pub(super) fn on_flush(&mut self, ops: &mut dyn Operations, token: Token, due: &mut Due) {
-        (self.flushed, self.is_flushing) = (Mark(token.0), false);
-        self.watchers.wake(due);
-        if self.handles == 0 {
-            self.wind_up(ops);
+    pub(super) fn on_flush(&mut self, token: Token, result: Result<()>, due: &mut Due) {
+        match result {
+            Ok(()) => (self.flushed, self.is_flushing) = (Mark(token.0), false),
+            Err(error) => self.failed_flush = Some(self.grievance.clone().unwrap_or(error)),
         }
+        self.watchers.wake(due);
     }
 
     pub(super) fn close(&mut self, ops: &mut dyn Operations, due: &mut Due) {
@@ -188,12 +199,16 @@ impl Line {
         result.and(self.failed_send.clone().map_or(Ok(()), Err))
     }
 
+    /// Whether it is one that `accept` would have given, but for a `connect` that was dropped.
+    pub(super) fn is_orphan(&self) -> bool {
+        !self.is_claimed && (self.is_caller || !self.inbox.is_empty())
+    }
+
     /// The last handle has gone.
     pub(super) fn abandon(&mut self, ops: &mut dyn Operations) {
         while let Some(item) = self.inbox.pop() {
             self.discard(&item);
         }
-        ops.resume(self.peer);
         self.wind_up(ops);
     }
 
@@ -201,11 +216,11 @@ impl Line {
         self.has_missed |= !item.as_ref().is_ok_and(Message::ends_stream);
     }
 
-    /// A peer whose message was thrown away must see a failure, and an abort is one. But first it gets all that was sent.
     fn wind_up(&mut self, ops: &mut dyn Operations) {
-        if self.flush_to(ops, self.accepted) {
-            let is_clean = !self.has_missed && !matches!(self.phase, Phase::Dialling);
-            if is_clean { ops.close(self.peer) } else { ops.abort(self.peer) }
+        match self.phase {
+            Phase::Dialling => ops.abort(self.peer),
+            _ if self.has_missed => ops.dismiss(self.peer),
+            _ => ops.close(self.peer),
         }
     }
 }

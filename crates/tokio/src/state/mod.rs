@@ -116,6 +116,7 @@ impl State {
     pub(crate) fn poll_flush(&mut self, peer: Peer, mark: Mark) -> Poll<Result<()>> {
         let line = self.board.line(peer);
         if !self.slot.touch().is_ok_and(|endpoint| line.flush_to(endpoint, mark)) {
+            line.failed_flush.clone().map_or(Ok(()), Err)?;
             ready!(line.poll_end())?;
         }
         Poll::Ready(line.failed_send.take().map_or(Ok(()), Err))

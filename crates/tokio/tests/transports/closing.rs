@@ -3,9 +3,10 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use nearwire::{Bytes, Error, MAX_SEND, Place};
 use nearwire_testkit::names;
+use tokio::io::AsyncReadExt;
 use tokio::runtime::Builder;
 
 use crate::stage::{Outcome, PATIENCE, Stage, contents, expect, join};
@@ -74,8 +75,62 @@ pub(crate) async fn a_message_that_is_dropped_unread_fails_its_sender(stage: Sta
         server.send(1, &contents(1)).await?;
         drop((far, server));
         expect(client.recv().await?, 1);
-        names(client.recv().await, "aborted");
+        names(client.recv().await, "unread");
     }
+    Ok(())
+}
+
+pub(crate) async fn a_sender_that_does_not_read_hears_of_dropped_messages_too(stage: Stage) -> Outcome {
+    let far = stage.node()?;
+    let (client, server) = join(&stage.node()?, &far).await?;
+    // The client is paused by the first, and so never comes to the close.
+    for tag in 0..2 {
+        server.send(tag, &[0; 1 << 20]).await?;
+    }
+    drop(server);
+    client.send(0, b"unread").await?;
+    names(client.flush().await, "unread");
+    Ok(())
+}
+
+pub(crate) async fn a_caller_that_is_never_accepted_sees_a_failure(stage: Stage) -> Outcome {
+    let server = stage.node()?;
+    let client = stage.node()?.connect(server.address()).await?;
+    client.send(0, b"unread").await?;
+    client.flush().await?;
+    server.shutdown(PATIENCE).await?;
+    names(client.close().await, "unread");
+    Ok(())
+}
+
+pub(crate) async fn a_stream_that_is_dropped_half_read_fails_its_writer(stage: Stage) -> Outcome {
+    let (client, server) = stage.pair().await?;
+    client.send(0, b"two").await?;
+    server.into_byte_stream()?.read_u8().await?;
+    names(client.recv().await, "unread");
+    Ok(())
+}
+
+pub(crate) async fn a_dropped_dial_leaves_a_crossing_caller_to_be_accepted(stage: Stage) -> Outcome {
+    let (near, far) = (stage.node()?, stage.node()?);
+    let mut dial = Box::pin(near.connect(far.address()));
+    // It may be over already, if the driver has a worker of its own.
+    let None = dial.as_mut().now_or_never() else {
+        return Box::pin(a_dropped_dial_leaves_a_crossing_caller_to_be_accepted(stage.clone())).await;
+    };
+    let caller = far.connect(near.address()).await?;
+    caller.send(1, &contents(1)).await?;
+    caller.flush().await?;
+    drop(dial);
+    expect(near.accept().await?.recv().await?, 1);
+    Ok(())
+}
+
+pub(crate) async fn a_receipt_outlasts_the_last_handle(stage: Stage) -> Outcome {
+    let (client, server) = stage.pair().await?;
+    let receipt = client.send_owned(0, vec![0u8; 1 << 20]).await?;
+    drop(client);
+    assert!(receipt.await?.is_some() && server.recv().await?.is_some());
     Ok(())
 }
 

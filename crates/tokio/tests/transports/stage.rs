@@ -22,7 +22,9 @@ pub(crate) fn run<F: Future<Output = Outcome>>(transport: &str, scenario: fn(Sta
         let stage = Stage::new(transport)?;
         let runtime = builder.enable_all().build()?;
         let outcome = runtime.block_on(async { timeout(PATIENCE, scenario(stage)).await });
-        runtime.shutdown_background();
+        if !matches!(outcome, Ok(Ok(()))) {
+            runtime.shutdown_background();
+        }
         outcome??;
     }
     Ok(())
