@@ -18,6 +18,7 @@
 //!
 //! Start with [`Comm`]. The `nearwire` crate re-exports all of this, and joins a job of processes in one call.
 
+mod bulk;
 mod cart;
 mod collective;
 mod comm;
@@ -33,6 +34,7 @@ mod scope;
 mod threads;
 mod wire;
 
+pub use bulk::BulkReduction;
 pub use cart::{Cart, balanced_dims};
 pub use comm::{Comm, OnError, processor_name};
 pub use group::{Group, Likeness};

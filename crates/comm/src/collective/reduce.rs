@@ -9,7 +9,7 @@ use nearwire_core::{Endpoint, Result};
 use zerocopy::IntoBytes;
 
 use super::{Round, expect_len};
-use crate::{Comm, Element, Reduction};
+use crate::{BulkReduction, Comm, Element};
 
 /// From this many bytes, partners each take half of what is left and share the results afterwards. That is twice the steps, but
 /// each element is sent twice and combined once, whatever the number of ranks.
@@ -49,7 +49,7 @@ struct Operands<'a, T, R> {
     reduction: R,
 }
 
-impl<T: Element, R: Reduction<T>> Operands<'_, T, R> {
+impl<T: Element, R: BulkReduction<T>> Operands<'_, T, R> {
     #[inline(always)]
     fn current(&self) -> &[T] {
         self.own.unwrap_or(self.results)
@@ -68,7 +68,7 @@ impl<T: Element, R: Reduction<T>> Operands<'_, T, R> {
         match self.own.take() {
             Some(own) => {
                 round.trade(other, given.map(|given| &own[given]), &mut self.results[kept.clone()])?;
-                combine(&mut self.results[kept.clone()], &own[kept], !is_lower, reduction);
+                reduction.combine_all(&mut self.results[kept.clone()], &own[kept], !is_lower);
                 Ok(())
             }
             None => round.with_scratch(
@@ -76,7 +76,7 @@ impl<T: Element, R: Reduction<T>> Operands<'_, T, R> {
                 #[inline(always)]
                 |theirs| {
                     round.trade(other, given.map(|given| &self.results[given]), theirs)?;
-                    combine(&mut self.results[kept], theirs, is_lower, reduction);
+                    reduction.combine_all(&mut self.results[kept], theirs, is_lower);
                     Ok(())
                 },
             ),
@@ -84,19 +84,9 @@ impl<T: Element, R: Reduction<T>> Operands<'_, T, R> {
     }
 }
 
-#[inline(always)]
-fn combine<T: Copy>(results: &mut [T], others: &[T], results_are_lower: bool, reduction: &impl Reduction<T>) {
-    let pairs = results.iter_mut().zip(others);
-    if results_are_lower {
-        pairs.for_each(|(result, &other)| *result = reduction.combine(*result, other));
-    } else {
-        pairs.for_each(|(result, &other)| *result = reduction.combine(other, *result));
-    }
-}
-
 /// The half of `range` that a seat keeps at the step with this bit, and the half that it gives up.
-fn halves(range: Range<usize>, seat: usize, bit: usize) -> [Range<usize>; 2] {
-    let middle = range.start + range.len() / 2;
+fn halves(range: Range<usize>, width: usize, seat: usize, bit: usize) -> [Range<usize>; 2] {
+    let middle = range.start + range.len() / width / 2 * width;
     if seat & bit == 0 { [range.start..middle, middle..range.end] } else { [middle..range.end, range.start..middle] }
 }
 
@@ -111,7 +101,11 @@ impl<E: Endpoint> Round<'_, E> {
 
     /// Leaves the results on the `root`, or with none on every rank.
     #[inline(always)]
-    fn reduce<T: Element>(&self, root: Option<usize>, mut operands: Operands<'_, T, impl Reduction<T>>) -> Result<()> {
+    fn reduce<T: Element>(
+        &self,
+        root: Option<usize>,
+        mut operands: Operands<'_, T, impl BulkReduction<T>>,
+    ) -> Result<()> {
         let (core, all) = (Core::of(self.size), 0..operands.results.len());
         let is_wanted_by = |rank: usize| root.is_none_or(|root| root == rank);
         let is_paired = self.rank < 2 * core.pairs;
@@ -154,7 +148,7 @@ impl<E: Endpoint> Round<'_, E> {
         &self,
         core: Core,
         goal: Option<usize>,
-        operands: &mut Operands<'_, T, impl Reduction<T>>,
+        operands: &mut Operands<'_, T, impl BulkReduction<T>>,
         bit: usize,
         range: Range<usize>,
     ) -> Result<bool> {
@@ -162,7 +156,7 @@ impl<E: Endpoint> Round<'_, E> {
             return Ok(true);
         }
         let seat = core.seat(self.rank);
-        let (other, [kept, given]) = (core.rank(seat ^ bit), halves(range, seat, bit));
+        let (other, [kept, given]) = (core.rank(seat ^ bit), halves(range, operands.reduction.width(), seat, bit));
         operands.meet(self, other, Some(given.clone()), kept.clone())?;
         if !self.reduce_by_halves(core, goal, operands, 2 * bit, kept.clone())? {
             return Ok(false);
@@ -181,7 +175,7 @@ impl<E: Endpoint> Round<'_, E> {
     }
 
     /// After each step, `results` covers twice as many ranks below this one.
-    fn scan<T: Element>(&self, results: &mut [T], reduction: &impl Reduction<T>) -> Result<()> {
+    fn scan<T: Element>(&self, results: &mut [T], reduction: &impl BulkReduction<T>) -> Result<()> {
         self.with_scratch(results.len(), |lower: &mut [T]| {
             for steps in self.distances() {
                 let (to, from) = (Some(self.rank + steps).filter(|&to| to < self.size), self.rank.checked_sub(steps));
@@ -191,7 +185,7 @@ impl<E: Endpoint> Round<'_, E> {
                     (None, Some(from)) => self.receive(from, lower.as_mut_bytes())?,
                     (None, None) => {}
                 }
-                from.inspect(|_| combine(results, lower, false, reduction));
+                from.inspect(|_| reduction.combine_all(results, lower, false));
             }
             Ok(())
         })
@@ -201,7 +195,7 @@ impl<E: Endpoint> Round<'_, E> {
 impl<E: Endpoint> Comm<E> {
     /// Combines the `data` of all ranks, element by element, into every rank's `results`.
     #[inline]
-    pub fn allreduce<T: Element>(&self, data: &[T], results: &mut [T], reduction: impl Reduction<T>) -> Result<()> {
+    pub fn allreduce<T: Element>(&self, data: &[T], results: &mut [T], reduction: impl BulkReduction<T>) -> Result<()> {
         self.collective("allreduce", (data.len(), size_of::<T>()), |round| {
             expect_len("the buffer of results", results.len(), data.len())?;
             round.reduce(None, Operands { own: Some(data), results, reduction })
@@ -210,7 +204,7 @@ impl<E: Endpoint> Comm<E> {
 
     /// Like [`allreduce`](Self::allreduce), with one buffer for both.
     #[inline]
-    pub fn allreduce_in_place<T: Element>(&self, data: &mut [T], reduction: impl Reduction<T>) -> Result<()> {
+    pub fn allreduce_in_place<T: Element>(&self, data: &mut [T], reduction: impl BulkReduction<T>) -> Result<()> {
         let terms = (data.len(), size_of::<T>());
         self.collective("allreduce_in_place", terms, |round| {
             round.reduce(None, Operands { own: None, results: data, reduction })
@@ -223,7 +217,7 @@ impl<E: Endpoint> Comm<E> {
         root: usize,
         data: &[T],
         results: &mut [T],
-        reduction: impl Reduction<T>,
+        reduction: impl BulkReduction<T>,
     ) -> Result<()> {
         self.collective("reduce", (root, data.len(), size_of::<T>()), |round| {
             round.reduce_to(root, Some(data), results, reduction)
@@ -231,7 +225,12 @@ impl<E: Endpoint> Comm<E> {
     }
 
     /// Like [`reduce`](Self::reduce), where the root's `data` becomes the results. Other ranks' stays as it is.
-    pub fn reduce_in_place<T: Element>(&self, root: usize, data: &mut [T], reduction: impl Reduction<T>) -> Result<()> {
+    pub fn reduce_in_place<T: Element>(
+        &self,
+        root: usize,
+        data: &mut [T],
+        reduction: impl BulkReduction<T>,
+    ) -> Result<()> {
         self.collective("reduce_in_place", (root, data.len(), size_of::<T>()), |round| match round.rank == root {
             true => round.reduce_to(root, None, data, reduction),
             false => round.reduce_to(root, Some(data), &mut [], reduction),
@@ -239,7 +238,7 @@ impl<E: Endpoint> Comm<E> {
     }
 
     /// Gives each rank the combination of the `data` of all ranks up to its own.
-    pub fn scan<T: Element>(&self, data: &[T], results: &mut [T], reduction: impl Reduction<T>) -> Result<()> {
+    pub fn scan<T: Element>(&self, data: &[T], results: &mut [T], reduction: impl BulkReduction<T>) -> Result<()> {
         self.collective("scan", (data.len(), size_of::<T>()), |round| {
             expect_len("the buffer of results", results.len(), data.len())?;
             results.copy_from_slice(data);
@@ -248,7 +247,7 @@ impl<E: Endpoint> Comm<E> {
     }
 
     /// Like [`scan`](Self::scan), with one buffer for both.
-    pub fn scan_in_place<T: Element>(&self, data: &mut [T], reduction: impl Reduction<T>) -> Result<()> {
+    pub fn scan_in_place<T: Element>(&self, data: &mut [T], reduction: impl BulkReduction<T>) -> Result<()> {
         self.collective("scan_in_place", (data.len(), size_of::<T>()), |round| round.scan(data, &reduction))
     }
 }
@@ -259,7 +258,7 @@ impl<E: Endpoint> Round<'_, E> {
         root: usize,
         own: Option<&[T]>,
         results: &mut [T],
-        reduction: impl Reduction<T>,
+        reduction: impl BulkReduction<T>,
     ) -> Result<()> {
         self.comm.group.checked(root)?;
         let count = own.map_or(results.len(), <[T]>::len);
