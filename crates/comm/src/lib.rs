@@ -28,6 +28,7 @@ mod matching;
 mod node;
 mod point;
 mod profile;
+mod raw;
 mod reduction;
 mod request;
 mod scope;
@@ -40,6 +41,7 @@ pub use comm::{Comm, OnError, processor_name};
 pub use group::{Group, Likeness};
 pub use point::{Element, MAX_TAG, Status};
 pub use profile::{Calls, Profile};
+pub use raw::RawRequest;
 pub use reduction::{
     And, BitAnd, BitOr, BitXor, Flag, Located, Max, MaxAt, Min, MinAt, Or, Product, Reduction, Sum, Xor,
 };

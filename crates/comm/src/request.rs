@@ -29,11 +29,11 @@ pub struct Request<'c, E: Endpoint, B> {
 /// Any [`Request`]. To wait for several kinds together, pass a slice of `&dyn Pending`.
 pub trait Pending: sealed::Sealed {}
 
-mod sealed {
+pub(crate) mod sealed {
     use crate::node::Started;
 
     #[derive(Debug)]
-    pub struct Handle(pub(super) Started, pub(super) usize);
+    pub struct Handle(pub(crate) Started, pub(crate) usize);
 
     pub trait Sealed {
         /// The operation, and the address of the rank that has it.

@@ -4,8 +4,10 @@ mod communicators;
 mod failing;
 mod leaving;
 mod operations;
+mod pacing;
 mod partners;
 mod quick;
+mod raw;
 mod receiving;
 mod recent;
 mod sending;
@@ -21,6 +23,7 @@ use nearwire_core::sys::Origin;
 use nearwire_core::{Address, Endpoint, Error, Peer, Result};
 pub(crate) use operations::{Arrived, Memory, Started, without_unwinding};
 use operations::{Op, Ops, Stage};
+use pacing::Streak;
 use partners::Partners;
 use quick::Awaited;
 use receiving::Body;
@@ -39,6 +42,7 @@ pub(crate) struct Node<E: Endpoint> {
     pub(crate) deference: Duration,
     pub(crate) is_victim: bool,
     origin: Origin,
+    streak: Streak,
     /// Dropped after the endpoint.
     pub(crate) attachments: Vec<Box<dyn Any>>,
 }
@@ -87,6 +91,7 @@ impl<E: Endpoint> Node<E> {
             deference: Duration::ZERO,
             is_victim: false,
             origin: Origin::here(),
+            streak: Streak::default(),
             attachments: Vec::new(),
         }
     }
@@ -94,6 +99,7 @@ impl<E: Endpoint> Node<E> {
     /// Makes progress, with no waiting.
     #[inline(never)]
     pub(crate) fn progress(&mut self) {
+        self.streak = Streak::default();
         self.state.has_unpushed = false;
         if !self.recalled.is_empty() {
             self.enforce_recalls();
@@ -108,6 +114,7 @@ impl<E: Endpoint> Node<E> {
     /// Sees to it that what was sent leaves, since the program may compute next. A first message has to wait for its connection.
     #[inline(always)]
     pub(crate) fn push(&mut self) {
+        self.streak = Streak::default();
         if !self.state.opening.is_empty() {
             self.finish_opening();
         }
@@ -128,6 +135,7 @@ impl<E: Endpoint> Node<E> {
     /// Makes progress until something has happened.
     #[inline(never)]
     pub(crate) fn wait(&mut self, mut limit: Option<Duration>) {
+        self.streak = Streak::default();
         self.state.has_unpushed = false;
         if !self.recalled.is_empty() {
             limit = limit.into_iter().chain(self.enforce_recalls()).min();

@@ -5,6 +5,7 @@
 use std::any::Any;
 use std::ptr::NonNull;
 
+use nearwire_core::provider::copy;
 use nearwire_core::{Error, Payload, PayloadMut, Peer, Result, Token};
 use slab::Slab;
 
@@ -19,6 +20,10 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
+    pub(super) fn none() -> Self {
+        Self { bytes: NonNull::from(&[][..]), is_writable: false }
+    }
+
     /// # Safety
     ///
     /// The bytes stay valid and unchanged until the operation that is given this is over.
@@ -153,9 +158,14 @@ pub(super) struct Op {
     owner: Option<Box<dyn Any>>,
 }
 
+/// No id on the wire has so many bits.
+const RETIRED: OpId = OpId(u64::MAX);
+
 #[derive(Default)]
 pub(super) struct Ops {
     open: Slab<Op>,
+    /// Places among them that are free. Filling one costs much less than inserting, which moves a whole `Op`.
+    retired: Vec<u32>,
     serial: u32,
     /// The first failure of an operation that nobody waited for.
     pub(super) unheard: Option<Error>,
@@ -168,12 +178,20 @@ impl From<OpId> for Token {
 }
 
 impl Ops {
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, label: Label, memory: Memory, stage: Stage) -> OpId {
         // An id has 61 bits on the wire.
         self.serial = (self.serial + 1) % (1 << 29);
-        let id = OpId(u64::from(self.serial) << 32 | self.open.vacant_key() as u64);
-        self.open.insert(Op { id, label, memory, stage, owner: None });
+        let key = self.retired.pop().map_or_else(|| self.open.vacant_key(), |key| key as usize);
+        let id = OpId(u64::from(self.serial) << 32 | key as u64);
+        match self.open.get_mut(key) {
+            Some(op) => {
+                (op.id, op.label, op.memory) = (id, label, memory);
+                // One that went well has nothing to drop.
+                std::mem::forget(std::mem::replace(&mut op.stage, stage));
+            }
+            None => drop(self.open.insert(Op { id, label, memory, stage, owner: None })),
+        }
         id
     }
 
@@ -188,7 +206,7 @@ impl Ops {
     }
 
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = (OpId, &mut Op)> {
-        self.open.iter_mut().map(|(_, op)| (op.id, op))
+        self.open.iter_mut().map(|(_, op)| (op.id, op)).filter(|&(id, _)| id != RETIRED)
     }
 
     /// Ends an operation that is not lent.
@@ -205,6 +223,18 @@ impl Ops {
         if op.owner.is_some() {
             self.reap(id);
         }
+    }
+
+    /// Ends a posted receive with this message, if that fits. It changes nothing otherwise.
+    #[inline(always)]
+    pub(super) fn fill_quickly(&mut self, id: OpId, label: Label, bytes: &[u8]) -> bool {
+        let Some(Op { memory, stage: stage @ Stage::Posted(_), owner: None, .. }) = self.get_mut(id) else {
+            return false;
+        };
+        let Some(room) = memory.bytes_mut().get_mut(..bytes.len()) else { return false };
+        *stage = Stage::Done(Ok(Arrived::new(label, bytes.len())));
+        copy(room, bytes);
+        true
     }
 
     /// Ends an operation whose memory the endpoint has given back, as `returned`.
@@ -225,6 +255,16 @@ impl Ops {
             Some(Stage::Done(outcome)) => outcome,
             Some(_) => unreachable!("it is over"),
         }
+    }
+
+    /// The same, if it has gone well. Its place is kept for the next.
+    #[inline(always)]
+    pub(super) fn retire(&mut self, id: OpId) -> Option<Arrived> {
+        let op = self.get_mut(id)?;
+        let Op { stage: Stage::Done(Ok(arrived)), owner: None, .. } = *op else { return None };
+        op.id = RETIRED;
+        self.retired.push(id.0 as u32);
+        Some(arrived)
     }
 
     pub(super) fn detach(&mut self, id: OpId, owner: Box<dyn Any>) {

@@ -171,6 +171,7 @@ impl State {
             return;
         }
         match self.posted.take(label) {
+            Some(id) if self.ops.fill_quickly(id, label, bytes) => self.refund(ops, label.rank, bytes.len()),
             Some(id) => self.fill_posted(ops, id, label, bytes),
             None if !self.is_leaving && self.recent.push(label, bytes) => {}
             None => self.keep(ops, label, Body::Whole(bytes.into())),
