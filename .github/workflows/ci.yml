@@ -33,4 +33,6 @@ jobs:
       - run: rustup component add clippy rustfmt
       - run: .ci/run
       - if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+        uses: mamba-org/setup-micromamba@v2
+      - if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
         run: ci/long
