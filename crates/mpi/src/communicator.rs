@@ -26,7 +26,8 @@ pub(crate) struct Ranks {
 
 pub(crate) enum Shape {
     Plain(Comm<AnyEndpoint>),
-    Grid(Cart<AnyEndpoint>),
+    /// In a box, so that choosing between the two is a branch that is predicted, and no later load waits for it.
+    Grid(Box<Cart<AnyEndpoint>>),
 }
 
 /// The other end of a send.

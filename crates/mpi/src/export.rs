@@ -99,7 +99,10 @@ impl Answer for () {
 
     #[inline(always)]
     fn reply(outcome: Result<()>, call: &'static str, subject: Option<MPI_Comm>) -> c_int {
-        outcome.map_or_else(|failure| failure.raise(call, subject), |()| MPI_SUCCESS)
+        match outcome {
+            Ok(()) => MPI_SUCCESS,
+            Err(failure) => failure.raise(call, subject),
+        }
     }
 }
 

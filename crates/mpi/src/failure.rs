@@ -102,8 +102,9 @@ impl Failure {
 
     /// Runs the error handler. If that returns, this gives the call's error code.
     #[cold]
-    pub(crate) fn raise(self, call: &str, subject: Option<MPI_Comm>) -> c_int {
-        let Self { class, cause, subject: own } = self;
+    #[expect(clippy::boxed_local, reason = "the caller should not have to unpack it")]
+    pub(crate) fn raise(self: Box<Self>, call: &str, subject: Option<MPI_Comm>) -> c_int {
+        let Self { class, cause, subject: own } = *self;
         lock(&CAUSES).insert(class, format!("{call}: {cause}"));
         let Ok(library) = library() else { die("", class) };
         // An error of no communicator is MPI_COMM_SELF's. Programs from before MPI 4 set only the world's handler for it.

@@ -38,7 +38,7 @@ calls!(
 
     fn MPI_Comm_dup(comm: Communicator, newcomm: Out<MPI_Comm>) -> Result<()> {
         let shape = match comm.grid() {
-            Ok(grid) => Shape::Grid(grid.sub(&vec![true; grid.dims().len()])?),
+            Ok(grid) => Shape::Grid(grid.sub(&vec![true; grid.dims().len()])?.into()),
             Err(_) => Shape::Plain(comm.duplicate()?),
         };
         comm.adopt(Some(shape)).map(|handle| newcomm.set(handle))

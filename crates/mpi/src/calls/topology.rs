@@ -61,7 +61,9 @@ calls!(
         comm_cart: Out<MPI_Comm>,
     ) -> Result<()> {
         let (dims, periodic) = read_grid(ndims, dims, periods)?;
-        comm_old.adopt(comm_old.cart(&dims, &periodic)?.map(Shape::Grid)).map(|handle| comm_cart.set(handle))
+        comm_old
+            .adopt(comm_old.cart(&dims, &periodic)?.map(|grid| Shape::Grid(grid.into())))
+            .map(|handle| comm_cart.set(handle))
     }
 
     fn MPI_Cart_map(
@@ -79,7 +81,7 @@ calls!(
     fn MPI_Cart_sub(comm: Communicator, remain_dims: Array<c_int>, newcomm: Out<MPI_Comm>) -> Result<()> {
         let grid = comm.grid()?;
         let made = grid.sub(&flags(remain_dims.slice(grid.dims().len(), "remain_dims")?))?;
-        comm.adopt(Some(Shape::Grid(made))).map(|handle| newcomm.set(handle))
+        comm.adopt(Some(Shape::Grid(made.into()))).map(|handle| newcomm.set(handle))
     }
 
     fn MPI_Topo_test(comm: Communicator, status: Out<c_int>) -> Result<()> {
