@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use nearwire_core::{Endpoint, Error, Result};
 
-use crate::Comm;
+use crate::{Comm, Element, Status};
 
 /// A communicator whose ranks lie on a Cartesian grid, with the last dimension varying fastest. It dereferences to that.
 #[derive(Debug)]
@@ -89,6 +89,22 @@ impl<E: Endpoint> Cart<E> {
             self.rank_at(&coords)
         };
         (steps.checked_neg().and_then(moved), moved(steps))
+    }
+
+    /// Sends to the rank `steps` on, and receives from the one as many back, where there are such ranks.
+    pub fn send_recv_shift<T: Element>(
+        &self,
+        dim: usize,
+        steps: isize,
+        tag: u32,
+        data: &[T],
+        into: &mut [T],
+    ) -> Result<Option<Status>> {
+        match self.shift(dim, steps) {
+            (Some(from), Some(to)) => self.send_recv(to, tag, data, from, tag, into).map(Some),
+            (Some(from), None) => self.recv(from, tag, into).map(Some),
+            (None, to) => to.map_or(Ok(()), |to| self.send(to, tag, data)).and(Ok(None)),
+        }
     }
 
     /// The grid of the ranks that differ from this one only in the dimensions that are `kept`. All ranks must call it.

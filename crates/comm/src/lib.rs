@@ -39,7 +39,8 @@ pub use bulk::BulkReduction;
 pub use cart::{Cart, balanced_dims};
 pub use comm::{Comm, OnError, processor_name};
 pub use group::{Group, Likeness};
-pub use point::{Element, MAX_TAG, Status};
+pub use point::Wanted::Any;
+pub use point::{Element, MAX_TAG, Status, Wanted};
 pub use profile::{Calls, Profile};
 pub use raw::RawRequest;
 pub use reduction::{

@@ -20,6 +20,31 @@ pub trait Element: FromBytes + IntoBytes + Immutable + Copy + 'static {}
 
 impl<T: FromBytes + IntoBytes + Immutable + Copy + 'static> Element for T {}
 
+/// The source or the tag that a receive asks for: a number, or `Any`.
+///
+/// It is not an `Option`, so that a neighbour that is not there cannot be passed by mistake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wanted<T> {
+    /// Every one.
+    Any,
+    /// Just this.
+    Only(T),
+}
+
+impl<T> Wanted<T> {
+    #[inline(always)]
+    pub(crate) fn only(self) -> Option<T> {
+        if let Self::Only(only) = self { Some(only) } else { None }
+    }
+}
+
+impl<T> From<T> for Wanted<T> {
+    #[inline(always)]
+    fn from(only: T) -> Self {
+        Self::Only(only)
+    }
+}
+
 /// What is known of a message. For a send, the rank is its destination's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status {
@@ -127,17 +152,17 @@ impl<E: Endpoint> Comm<E> {
         self.call(name, || Borrowing(&mut self.node()).send(self.label(to, tag)?, bytes, is_synchronous))
     }
 
-    /// Receives the oldest message from that rank with that tag, at the start of `into`. `None` matches any.
+    /// Receives the oldest message from that rank with that tag, at the start of `into`. Either may be [`Any`](Wanted::Any).
     ///
     /// A message that is longer than `into`, or is not a whole number of elements, is an error, and is gone.
     #[inline(always)]
     pub fn recv<T: Element>(
         &self,
-        from: impl Into<Option<usize>>,
-        tag: impl Into<Option<u32>>,
+        from: impl Into<Wanted<usize>>,
+        tag: impl Into<Wanted<u32>>,
         into: &mut [T],
     ) -> Result<Status> {
-        let (from, tag, room) = (from.into(), tag.into(), into.as_mut_bytes());
+        let (from, tag, room) = (from.into().only(), tag.into().only(), into.as_mut_bytes());
         if let Some((pattern, mut node)) = self.quickly(from, tag)
             && let Some(arrived) = Borrowing(&mut node).receive_quickly(pattern, room, size_of::<T>())
         {
@@ -154,8 +179,8 @@ impl<E: Endpoint> Comm<E> {
     /// Like [`recv`](Self::recv), for a message of any length.
     pub fn recv_vec<T: Element>(
         &self,
-        from: impl Into<Option<usize>>,
-        tag: impl Into<Option<u32>>,
+        from: impl Into<Wanted<usize>>,
+        tag: impl Into<Wanted<u32>>,
     ) -> Result<(Status, Vec<T>)> {
         let Status { rank, tag, bytes } = self.probe(from, tag)?;
         let mut data = vec![T::new_zeroed(); bytes.div_ceil(size_of::<T>().max(1))];
@@ -169,17 +194,18 @@ impl<E: Endpoint> Comm<E> {
         to: usize,
         send_tag: u32,
         data: &[S],
-        from: impl Into<Option<usize>>,
-        recv_tag: impl Into<Option<u32>>,
+        from: impl Into<Wanted<usize>>,
+        recv_tag: impl Into<Wanted<u32>>,
         into: &mut [R],
     ) -> Result<Status> {
-        let (from, recv_tag) = (from.into(), recv_tag.into());
+        let wanted = (from.into(), recv_tag.into());
+        let (from, recv_tag) = (wanted.0.only(), wanted.1.only());
         if self.valid_pattern(from, recv_tag).is_some()
             && self
                 .quickly(Some(to), Some(send_tag))
                 .is_some_and(|(label, mut node)| node.send_quickly(label, data.as_bytes()))
         {
-            return self.recv(from, recv_tag, into);
+            return self.recv(wanted.0, wanted.1, into);
         }
         self.call("send_recv", || {
             let (label, pattern) = (self.label(to, send_tag)?, self.pattern(from, recv_tag)?);
@@ -190,9 +216,9 @@ impl<E: Endpoint> Comm<E> {
     }
 
     /// Waits for the message that [`recv`](Self::recv) would get, and leaves it there.
-    pub fn probe(&self, from: impl Into<Option<usize>>, tag: impl Into<Option<u32>>) -> Result<Status> {
+    pub fn probe(&self, from: impl Into<Wanted<usize>>, tag: impl Into<Wanted<u32>>) -> Result<Status> {
         self.call("probe", || {
-            let (pattern, node) = (self.pattern(from.into(), tag.into())?, &mut *self.node());
+            let (pattern, node) = (self.pattern(from.into().only(), tag.into().only())?, &mut *self.node());
             loop {
                 match node.probe(pattern)? {
                     Some(arrived) => return self.status(arrived, 1),
@@ -203,9 +229,9 @@ impl<E: Endpoint> Comm<E> {
     }
 
     /// Like [`probe`](Self::probe), with no waiting.
-    pub fn try_probe(&self, from: impl Into<Option<usize>>, tag: impl Into<Option<u32>>) -> Result<Option<Status>> {
+    pub fn try_probe(&self, from: impl Into<Wanted<usize>>, tag: impl Into<Wanted<u32>>) -> Result<Option<Status>> {
         self.call("try_probe", || {
-            let (pattern, node) = (self.pattern(from.into(), tag.into())?, &mut *self.node());
+            let (pattern, node) = (self.pattern(from.into().only(), tag.into().only())?, &mut *self.node());
             node.progress();
             node.probe(pattern)?.map(|arrived| self.status(arrived, 1)).transpose()
         })

@@ -7,7 +7,7 @@ use nearwire_core::{Endpoint, Error, Result};
 use crate::node::{Arrived, Memory, Node, Started};
 use crate::request::sealed::{Handle, Sealed};
 use crate::wire::OpId;
-use crate::{Comm, Pending, Status};
+use crate::{Comm, Pending, Status, Wanted};
 
 /// A send or a receive on memory that the caller vouches for, until it is [finished](Comm::finish_raw). Every error comes then,
 /// so it is the same whether a message that is too long arrives before its receive or after.
@@ -57,7 +57,8 @@ impl<E: Endpoint> Comm<E> {
     ///
     /// The bytes stay valid and otherwise unused until the request is finished or the rank has left.
     #[inline(always)]
-    pub unsafe fn recv_raw(&self, from: Option<usize>, tag: Option<u32>, room: &mut [u8]) -> RawRequest {
+    pub unsafe fn recv_raw(&self, from: Wanted<usize>, tag: Wanted<u32>, room: &mut [u8]) -> RawRequest {
+        let (from, tag) = (from.only(), tag.only());
         if let Some((pattern, mut node)) = self.quickly(from, tag)
             // SAFETY: the caller's promise.
             && let Some(id) = node.post_quickly(pattern, unsafe { Memory::room(room) })

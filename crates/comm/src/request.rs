@@ -11,7 +11,7 @@ use zerocopy::IntoBytes;
 
 use crate::matching::Label;
 use crate::node::{Arrived, Memory, Node, Started, without_unwinding};
-use crate::{Comm, Element, Status};
+use crate::{Comm, Element, Status, Wanted};
 
 /// A send or a receive that is under way, with its buffer `B`: a `Vec`, or in a [`scope`](Comm::scope) a slice.
 ///
@@ -198,13 +198,13 @@ impl<E: Endpoint> Comm<E> {
     #[inline]
     pub fn irecv<T: Element>(
         &self,
-        from: impl Into<Option<usize>>,
-        tag: impl Into<Option<u32>>,
+        from: impl Into<Wanted<usize>>,
+        tag: impl Into<Wanted<u32>>,
         into: Vec<T>,
     ) -> Result<Request<'_, E, Vec<T>>> {
         // SAFETY: as above.
         self.call("irecv", || unsafe {
-            Request::receive(self, self.pattern(from.into(), tag.into())?, into, Some(boxed))
+            Request::receive(self, self.pattern(from.into().only(), tag.into().only())?, into, Some(boxed))
         })
     }
 

@@ -12,7 +12,7 @@ use zerocopy::IntoBytes;
 use crate::matching::Label;
 use crate::node::Started;
 use crate::wire::OpId;
-use crate::{Comm, Element, Request};
+use crate::{Comm, Element, Request, Wanted};
 
 /// Starts sends and receives on slices that outlive it. [`Comm::scope`] makes one.
 pub struct Scope<'s, 'env: 's, E: Endpoint> {
@@ -117,11 +117,11 @@ impl<'s, E: Endpoint> Scope<'s, '_, E> {
     #[inline]
     pub fn recv<T: Element>(
         &'s self,
-        from: impl Into<Option<usize>>,
-        tag: impl Into<Option<u32>>,
+        from: impl Into<Wanted<usize>>,
+        tag: impl Into<Wanted<u32>>,
         into: &'s mut [T],
     ) -> Result<Request<'s, E, &'s mut [T]>> {
-        self.comm.call("irecv", || self.start_receive(self.comm.pattern(from.into(), tag.into())?, into))
+        self.comm.call("irecv", || self.start_receive(self.comm.pattern(from.into().only(), tag.into().only())?, into))
     }
 
     #[inline(always)]

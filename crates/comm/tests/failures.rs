@@ -45,7 +45,7 @@ mod cases {
             let error = reduce_until_failure(&world, count, |round| {
                 (round == 3).then(|| helper.channel.send("running")).map_or((), drop)
             });
-            assert!(world.barrier().is_err() && world.recv(None, None, &mut [0u8]).is_err());
+            assert!(world.barrier().is_err() && world.recv(Any, Any, &mut [0u8]).is_err());
             // Its own communicator does not have the dead rank. It stays, so that its end tells nobody anything.
             world.alone().barrier().and(helper.channel.send(&error.to_string()))?;
             helper.channel.receive().map(drop)
@@ -79,7 +79,7 @@ fn a_panic_in_one_rank_ends_the_others_with_an_error() {
             if world.rank() == 2 {
                 return world.scope(|scope| scope.recv(0, 0, &mut room).map(|_| panic!("on purpose")));
             }
-            names(world.recv(None, None, &mut room), "rank 2: it has failed");
+            names(world.recv(Any, Any, &mut room), "rank 2: it has failed");
             failed.fetch_add(1, Ordering::Relaxed);
             Ok(())
         })
@@ -90,7 +90,7 @@ fn a_panic_in_one_rank_ends_the_others_with_an_error() {
 #[test]
 fn an_error_in_one_rank_ends_the_others_and_is_the_one_returned() {
     names(
-        on(4, |world| if world.rank() == 3 { Err(Error::other("no input")) } else { world.recv(None, 0, &mut [0u8]) }),
+        on(4, |world| if world.rank() == 3 { Err(Error::other("no input")) } else { world.recv(Any, 0, &mut [0u8]) }),
         "no input",
     );
     names(on(0, |_| Ok(())), "at least one rank");
@@ -132,7 +132,7 @@ fn a_rank_that_has_left_is_not_waited_for() -> Result<()> {
             return world.send(0, 1, &[world.rank()]);
         }
         (1..3).for_each(|rank| names(world.recv(rank, 0, &mut [0u8]), &format!("rank {rank}: it has left")));
-        names(world.recv(None, 0, &mut [0u8]), "every other rank has left");
+        names(world.recv(Any, 0, &mut [0u8]), "every other rank has left");
         (1..3).try_for_each(|rank| world.recv_vec::<usize>(rank, 1).map(|(_, data)| assert_eq!(data, [rank])))
     })?;
     let unwanted = |world: &Comm<ShmEndpoint>| world.send(1, 0, &[0u8]).and_then(|()| world.barrier());
@@ -159,7 +159,7 @@ fn a_receive_from_any_source_ends_although_no_rank_is_left_to_pass_the_news_on()
                     names(world.recv(rank, 0, &mut [0u8]), "left");
                 }
                 left.wait();
-                world.recv(None, 0, &mut [0u8]).map(drop)
+                world.recv(Any, 0, &mut [0u8]).map(drop)
             }
             1 if is_watched => world.recv(0, 0, &mut [0u8]).map(drop),
             3 => {
@@ -183,7 +183,7 @@ fn news_reaches_a_rank_that_is_dialled_later() -> Result<()> {
                 world.recv(3, 0, &mut [0u8]).map(drop)
             }
             (_, Some(pair)) => {
-                names(pair.recv(None, 0, &mut [0u8]), "its broadcast failed");
+                names(pair.recv(Any, 0, &mut [0u8]), "its broadcast failed");
                 world.send(0, 0, &[0u8])
             }
             _ => Ok(()),

@@ -31,7 +31,13 @@ fn messages_match_in_order_whichever_comes_first() -> Result<()> {
             (!is_posted_first).then(|| world.barrier()).transpose()?;
             // The odd ones by their tag, and then the rest by none.
             let order = [1, 3, 5, 0, 2, 4, 6];
-            let post = |nth: usize| world.irecv((nth > 2).then_some(0), (nth % 2 == 1).then_some(1), vec![0u8; LARGE]);
+            let post = |nth: usize| {
+                world.irecv(
+                    if nth > 2 { 0.into() } else { Any },
+                    if nth % 2 == 1 { 1.into() } else { Any },
+                    vec![0u8; LARGE],
+                )
+            };
             let receives = order.into_iter().map(post).collect::<Result<Vec<_>>>()?;
             is_posted_first.then(|| world.barrier()).transpose()?;
             for (nth, (status, bytes)) in order.into_iter().zip(world.wait_all(receives)?) {
@@ -52,7 +58,7 @@ fn ten_thousand_receives_or_messages_match_in_any_order() -> Result<()> {
             (0..2 * COUNT).rev().try_for_each(|tag| world.send(1, tag, &[tag]))?;
             return world.barrier();
         }
-        let posted = (0..COUNT).map(|tag| world.irecv(None, tag, vec![0u32])).collect::<Result<Vec<_>>>()?;
+        let posted = (0..COUNT).map(|tag| world.irecv(Any, tag, vec![0u32])).collect::<Result<Vec<_>>>()?;
         world.barrier().and(world.barrier())?;
         assert!(world.wait_all(posted)?.into_iter().map(|(_, data)| data[0]).eq(0..COUNT));
         (COUNT..2 * COUNT).try_for_each(|tag| world.recv_vec::<u32>(0, tag).map(|(_, data)| assert_eq!(data, [tag])))
@@ -85,10 +91,10 @@ fn a_synchronous_send_waits_for_its_receive_and_a_probe_is_none() -> Result<()> 
             assert!(!send.test());
             return world.barrier().and(send.wait().map(drop));
         }
-        assert_eq!(world.probe(None, None)?.count::<f64>(), Some(3));
+        assert_eq!(world.probe(Any, Any)?.count::<f64>(), Some(3));
         assert_eq!((world.try_probe(0, 5)?, world.try_probe(0, 4)?.map(|it| it.bytes)), (None, Some(24)));
         world.barrier().and(world.barrier())?;
-        assert_eq!(world.try_probe(None, None)?.map(|it| it.tag), Some(4), "collectives are not seen");
+        assert_eq!(world.try_probe(Any, Any)?.map(|it| it.tag), Some(4), "collectives are not seen");
         world.recv_vec::<f64>(0, 4).map(|(_, data)| assert_eq!(data, [1.5; 3]))
     })
 }
@@ -106,7 +112,7 @@ fn mistakes_are_named_and_spoil_nothing() -> Result<()> {
         (0..2).for_each(|_| names(world.recv(0, 0, &mut [0u8; 8]), "9 bytes exceeds the receive buffer"));
         names(world.recv(0, 0, &mut [0u32; 2]), "not made of elements of 4 bytes");
         names(world.recv(0, 0, &mut vec![0u8; LARGE - 1]), "exceeds the receive buffer");
-        assert_eq!(world.recv(0, None, &mut [0u32; 2])?, Status { rank: 0, tag: MAX_TAG, bytes: 4 });
+        assert_eq!(world.recv(0, Any, &mut [0u32; 2])?, Status { rank: 0, tag: MAX_TAG, bytes: 4 });
         Ok(())
     })
 }
@@ -176,7 +182,7 @@ fn communicators_keep_their_messages_apart() -> Result<()> {
         let all = Vec::from_iter(all.into_iter().filter_map(|(nth, comm)| Some((nth, comm?))));
         all.iter().try_for_each(|(nth, comm)| comm.send((comm.rank() + 1) % comm.size(), 0, &[*nth]))?;
         for (nth, comm) in all.iter().rev() {
-            let (status, data) = comm.recv_vec::<usize>(None, None)?;
+            let (status, data) = comm.recv_vec::<usize>(Any, Any)?;
             assert_eq!(((status.rank + 1) % comm.size(), data), (comm.rank(), vec![*nth]));
         }
         // Past the contexts whose tags are short on the wire.
@@ -237,6 +243,16 @@ fn calls_are_profiled_and_their_errors_observed() -> Result<()> {
         let profile = world.take_profile();
         assert_eq!((seen.get(), profile.0["send"].count), (1, 2));
         assert!(profile.to_string().contains("send") && !processor_name()?.is_empty());
+        Ok(())
+    })
+}
+
+#[test]
+fn a_shift_stops_at_an_edge_that_does_not_wrap() -> Result<()> {
+    on(3, |world| {
+        let (line, mut into) = (world.cart(&[3], &[false])?.expect("it has every rank"), [9]);
+        let status = line.send_recv_shift(0, 1, 0, &[world.rank()], &mut into)?;
+        assert_eq!((status.is_some(), into[0]), [(false, 9), (true, 0), (true, 1)][world.rank()]);
         Ok(())
     })
 }

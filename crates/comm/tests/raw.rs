@@ -4,7 +4,7 @@
 
 use std::sync::Barrier;
 
-use nearwire_comm::{Comm, Status, threads};
+use nearwire_comm::{Any, Comm, Status, Wanted, threads};
 use nearwire_core::{Config, Error, Key, Result};
 use nearwire_shm::ShmEndpoint;
 
@@ -40,7 +40,7 @@ fn a_receive_is_matched_or_cancelled() -> Result<()> {
     on_two(|world| {
         let (other, mut rooms) = (1 - world.rank(), [[0; 4]; 2]);
         // SAFETY: the rooms are next used once both are finished, and live until then.
-        let start = |tag: u32| unsafe { world.recv_raw(None, Some(tag), &mut rooms[tag as usize]) };
+        let start = |tag: u32| unsafe { world.recv_raw(Any, Wanted::Only(tag), &mut rooms[tag as usize]) };
         let requests = [0, 1].map(start);
         world.send(other, 1, b"abc").unwrap();
         assert_eq!(world.wait_any(&requests), Some(1));

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::rc::{Rc, Weak};
 
 use nearwire::AnyEndpoint;
-use nearwire::comm::{Cart, Comm};
+use nearwire::comm::{Cart, Comm, Wanted};
 
 use crate::abi::*;
 use crate::export::Parameter;
@@ -42,13 +42,13 @@ pub(crate) struct Pattern {
 
 impl Pattern {
     #[inline(always)]
-    pub(crate) fn source(self) -> Option<usize> {
-        self.source.try_into().ok()
+    pub(crate) fn source(self) -> Wanted<usize> {
+        self.source.try_into().map_or(Wanted::Any, Wanted::Only)
     }
 
     #[inline(always)]
-    pub(crate) fn tag(self) -> Option<u32> {
-        self.tag.try_into().ok()
+    pub(crate) fn tag(self) -> Wanted<u32> {
+        self.tag.try_into().map_or(Wanted::Any, Wanted::Only)
     }
 }
 

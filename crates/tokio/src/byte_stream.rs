@@ -17,12 +17,14 @@ use crate::{Connection, Message};
 /// [`Connection::into_byte_stream`].
 ///
 /// Each write is one message, and reads go through the messages whatever their tags. As with a socket, `flush` has nothing to
-/// wait for, and `shutdown` ends only this side's writing.
+/// wait for, and `shutdown` ends only this side's writing. It waits until the peer's node has all of that, since no kernel
+/// would go on sending after this process has ended.
 pub struct ByteStream {
     reading: Seat<Arc<Shared>>,
     writing: Seat<Arc<Shared>>,
     input: Input,
-    is_shut_down: bool,
+    flushing: Seat<Arc<Shared>>,
+    output: Output,
     connection: Connection,
 }
 
@@ -33,6 +35,15 @@ enum Input {
     Ended,
 }
 
+/// How far a `shutdown` has got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Output {
+    Open,
+    Flushed,
+    Marked,
+    Ended,
+}
+
 impl Connection {
     /// The connection as [`AsyncRead`] and [`AsyncWrite`].
     ///
@@ -40,12 +51,12 @@ impl Connection {
     pub fn into_byte_stream(self) -> Result<ByteStream> {
         if mem::replace(&mut self.shared.lock().board.line(self.peer).is_byte_stream, true) {
             return Err(Error::invalid(format_args!(
-                "the connection to {} is a byte stream already: two nodes have one connection, so drop it or make another node",
+                "the connection to {} is a byte stream already: two nodes have one connection, so drop all its handles first, or make another node",
                 self.peer_address()
             )));
         }
-        let (reading, writing) = (self.seat(Topic::Message), self.seat(Topic::Room));
-        Ok(ByteStream { reading, writing, input: Input::Empty, is_shut_down: false, connection: self })
+        let [reading, writing, flushing] = [Topic::Message, Topic::Room, Topic::News].map(|topic| self.seat(topic));
+        Ok(ByteStream { reading, writing, flushing, input: Input::Empty, output: Output::Open, connection: self })
     }
 }
 
@@ -102,7 +113,7 @@ impl AsyncWrite for ByteStream {
         cx: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        if self.is_shut_down {
+        if self.output != Output::Open {
             return Poll::Ready(Err(io::Error::new(ErrorKind::BrokenPipe, "the stream has been shut down")));
         }
         let peer = self.connection.peer;
@@ -119,14 +130,31 @@ impl AsyncWrite for ByteStream {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let peer = self.connection.peer;
-        if !self.is_shut_down {
-            match ready!(self.writing.poll(cx, |state| state.poll_start(peer, |ops| ops.send(peer, Self::END, &[])))) {
-                // A close says the same.
-                Ok(()) | Err(Error::Closed(_)) => self.is_shut_down = true,
-                Err(error) => return Poll::Ready(Err(to_io(error))),
-            }
+        let flush = |this: &mut Self, cx: &mut Context<'_>| {
+            this.flushing.poll(cx, |state| {
+                let mark = state.board.line(peer).accepted;
+                state.poll_flush(peer, mark)
+            })
+        };
+        // Once the bytes are there, a peer that lets go without the mark has missed nothing.
+        loop {
+            self.output = match self.output {
+                Output::Open => ready!(flush(&mut self, cx)).map(|()| Output::Flushed).map_err(to_io)?,
+                Output::Flushed => {
+                    let _ = ready!(self.writing.poll(cx, |state| state.poll_start(peer, |ops| ops.send(
+                        peer,
+                        Self::END,
+                        &[]
+                    ))));
+                    Output::Marked
+                }
+                Output::Marked => {
+                    let _ = ready!(flush(&mut self, cx));
+                    Output::Ended
+                }
+                Output::Ended => return Poll::Ready(Ok(())),
+            };
         }
-        Poll::Ready(Ok(()))
     }
 }
 

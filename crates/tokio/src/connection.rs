@@ -95,7 +95,7 @@ impl Connection {
 
     /// Waits until the peer's node has every earlier message, and every earlier put, get and atomic has completed.
     ///
-    /// It fails if the peer has declined a message since the last flush.
+    /// A peer that is paused has no room for them until its program receives. It fails if the peer has declined a message since the last flush.
     pub async fn flush(&self) -> Result<()> {
         let mark = self.shared.lock().board.line(self.peer).accepted;
         self.shared.until(Topic::News(self.peer), |state| state.poll_flush(self.peer, mark)).await
@@ -110,7 +110,7 @@ impl Connection {
 
     /// Ends the connection now, with no help from the peer, which sees a failure. Every open operation completes.
     pub fn abort(&self) {
-        self.shared.with(|state| state.slot.touch().into_iter().for_each(|endpoint| endpoint.abort(self.peer)));
+        self.shared.with(|state| state.abort(self.peer, Error::Aborted));
     }
 }
 

@@ -16,7 +16,8 @@ use crate::{Connection, Message};
 /// A [`Stream`] and a [`Sink`] of one connection's messages, made by [`Connection::into_messages`].
 ///
 /// The stream ends with the connection, after an error if that failed. Flushing the sink hands its messages to the endpoint,
-/// and waits for no reply. Closing it is [`Connection::close`], and so ends both directions.
+/// and waits for no reply. Closing it is [`Connection::close`], and so ends both directions. Dropping it unflushed
+/// aborts the connection, if a message still waits for room.
 pub struct Messages {
     reading: Seat<Arc<Shared>>,
     writing: Seat<Arc<Shared>>,
@@ -103,6 +104,16 @@ impl Sink<Message> for Messages {
         ready!(self.as_mut().poll_flush(cx))?;
         let peer = self.connection.peer;
         self.closing.poll(cx, |state| state.poll_close(peer))
+    }
+}
+
+/// The message would otherwise be missed by nobody.
+impl Drop for Messages {
+    fn drop(&mut self) {
+        if self.held.is_some() {
+            let cause = Error::invalid("a sink was dropped with a message that waited for room: flush it first");
+            self.connection.shared.with(|state| state.abort(self.connection.peer, cause));
+        }
     }
 }
 

@@ -54,7 +54,7 @@ impl Node {
         self.shared.stats.clone()
     }
 
-    /// Connects, and waits for the handshake.
+    /// Connects, and waits for the handshake, for as long as the peer is busy or stopped.
     ///
     /// Two endpoints have one connection at a time. So if there is an open one, whichever side dialled, this returns another
     /// handle to it; and if that was waiting for [`accept`](Self::accept), it waits no longer.

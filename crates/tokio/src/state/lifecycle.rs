@@ -111,6 +111,10 @@ impl State {
         self.board.verdict.clone().filter(|_| is_over).map_or(Poll::Pending, Poll::Ready)
     }
 
+    pub(crate) fn abort(&mut self, peer: Peer, cause: Error) {
+        self.slot.touch().into_iter().for_each(|endpoint| self.board.line(peer).abort(endpoint, cause.clone()));
+    }
+
     pub(crate) fn abort_all(&mut self, cause: &Error) {
         if let Ok(endpoint) = self.slot.touch() {
             self.board.lines.values_mut().for_each(|line| line.abort(endpoint, cause.clone()));

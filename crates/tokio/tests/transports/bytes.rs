@@ -71,3 +71,22 @@ pub(crate) async fn a_second_byte_stream_is_refused(stage: Stage) -> Outcome {
     names(client.into_byte_stream(), "byte stream already");
     Ok(())
 }
+
+pub(crate) async fn a_shutdown_waits_for_a_late_reader(stage: Stage) -> Outcome {
+    let (client, server) = stage.pair().await?;
+    let (mut writer, mut all) = (client.clone().into_byte_stream()?, Vec::new());
+    writer.write_all(&[7; 300_000]).await?;
+    let writing = async {
+        writer.shutdown().await?;
+        // As the end of its process would.
+        client.abort();
+        Outcome::Ok(())
+    };
+    let reading = async {
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        Ok(server.into_byte_stream()?.read_to_end(&mut all).await?)
+    };
+    tokio::try_join!(writing, reading)?;
+    assert!(all == [7; 300_000]);
+    Ok(())
+}

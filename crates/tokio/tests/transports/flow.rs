@@ -1,6 +1,11 @@
 //! Back-pressure.
 
+use std::future::poll_fn;
+
+use futures_util::SinkExt;
 use nearwire::MAX_SEND;
+use nearwire_testkit::names;
+use nearwire_tokio::Message;
 
 use crate::stage::{Outcome, Stage, contents, expect, fill, join};
 
@@ -39,5 +44,18 @@ pub(crate) async fn no_sender_takes_all_the_room(mut stage: Stage) -> Outcome {
         assert!(total < 5000, "the senders' shares are {counts:?}");
     }
     server.abort();
+    Ok(())
+}
+
+pub(crate) async fn a_sink_that_is_dropped_with_a_message_fails_the_connection(stage: Stage) -> Outcome {
+    let (client, _server) = stage.pair().await?;
+    let mut sink = client.clone().into_messages();
+    poll_fn(|cx| sink.poll_ready_unpin(cx)).await?;
+    // The first pauses the peer, and the second is all that may be in flight.
+    client.send(0, &[0; 1 << 20]).await?;
+    client.send_owned(1, vec![0u8; 8 << 20]).await?;
+    sink.start_send_unpin(Message::new(2, vec![0u8]))?;
+    drop(sink);
+    names(client.recv().await, "flush it first");
     Ok(())
 }

@@ -46,10 +46,12 @@ on_every_transport! {
         a_dropped_receipt_frees_its_buffer_only_once_it_is_sent;
     flow:
         a_slow_consumer_holds_back_only_its_own_sender,
+        a_sink_that_is_dropped_with_a_message_fails_the_connection,
         no_sender_takes_all_the_room;
     bytes:
         hyper_exchanges_a_large_body,
         one_direction_shuts_down_alone,
+        a_shutdown_waits_for_a_late_reader,
         a_failure_is_no_end_of_file,
         a_second_byte_stream_is_refused;
     closing:
