@@ -1,5 +1,6 @@
 //! Ranks on a grid.
 
+use std::collections::BTreeSet;
 use std::ops::Deref;
 
 use nearwire_core::{Endpoint, Error, Result};
@@ -32,7 +33,9 @@ impl<E: Endpoint> Comm<E> {
     fn grid_size(&self, dims: &[usize], periodic: &[bool]) -> Result<usize> {
         one_each("periodicities", periodic.len(), dims)?;
         let (size, ranks) = (dims.iter().try_fold(1usize, |size, &dim| size.checked_mul(dim)), self.size());
-        let refuse = || Error::invalid(format_args!("a grid of {dims:?} must have from 1 to {ranks} ranks"));
+        let refuse = || {
+            Error::invalid(format_args!("a grid of {dims:?} must have from 1 to {ranks} ranks, which is all there are"))
+        };
         size.filter(|size| (1..=ranks).contains(size)).ok_or_else(refuse)
     }
 }
@@ -132,22 +135,24 @@ impl<E: Endpoint> Deref for Cart<E> {
 /// ```
 /// assert_eq!(nearwire_comm::balanced_dims(12, 2), [4, 3]);
 /// assert_eq!(nearwire_comm::balanced_dims(72, 2), [9, 8]);
-/// assert_eq!(nearwire_comm::balanced_dims(7, 3), [7, 1, 1]);
+/// assert_eq!(nearwire_comm::balanced_dims(2_147_483_647, 3), [2_147_483_647, 1, 1]);
 /// ```
 ///
 /// # Panics
 ///
 /// If there is no such grid, because `ranks` is zero, or `count` is and `ranks` is not one.
 pub fn balanced_dims(ranks: usize, count: usize) -> Vec<usize> {
-    fn within(ranks: usize, count: u32, most: usize) -> Option<Vec<usize>> {
+    fn within(ranks: usize, count: u32, divisors: &[usize]) -> Option<Vec<usize>> {
         if ranks == 1 {
             return Some(vec![1; count as usize]);
         }
         let is_enough =
-            |first: &usize| ranks.is_multiple_of(*first) && first.checked_pow(count).is_none_or(|it| it >= ranks);
-        (2..=most.min(ranks))
-            .filter(is_enough)
-            .find_map(|first| Some([vec![first], within(ranks / first, count - 1, first)?].concat()))
+            |first: usize| ranks.is_multiple_of(first) && first.checked_pow(count).is_none_or(|it| it >= ranks);
+        (0..divisors.len()).filter(|&at| is_enough(divisors[at])).find_map(|at| {
+            Some([vec![divisors[at]], within(ranks / divisors[at], count - 1, &divisors[..=at])?].concat())
+        })
     }
-    within(ranks, count as u32, ranks).expect("there is no such grid")
+    let lesser = (1..=ranks.isqrt()).filter(|&divisor| ranks.is_multiple_of(divisor));
+    let divisors = BTreeSet::from_iter(lesser.flat_map(|it| [it, ranks / it]).filter(|&it| it > 1));
+    within(ranks, count as u32, &Vec::from_iter(divisors)).expect("there is no such grid")
 }

@@ -4,12 +4,13 @@
 
 use std::cell::RefMut;
 
+use nearwire_core::provider::without_unwinding;
 use nearwire_core::{Endpoint, Error, Result};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::Comm;
 use crate::matching::{ANY, Label};
-use crate::node::{Arrived, Memory, Node, Started, without_unwinding};
+use crate::node::{Arrived, Memory, Node, Started};
 
 /// The greatest tag.
 pub const MAX_TAG: u32 = (1 << 31) - 1;

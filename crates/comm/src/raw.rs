@@ -28,7 +28,7 @@ impl Sealed for RawRequest {
 
 impl<E: Endpoint> Comm<E> {
     /// Starts a [`send`](Self::send), which leaves at once if its connection is up, since the program may compute next. Only
-    /// in a stream of short messages to one rank may the last few wait for the next call that waits, tests or pushes.
+    /// in a rapid stream of short messages to one rank may the last few wait for the next call that waits, tests or pushes.
     ///
     /// There may be no request, if it is over already.
     ///
@@ -103,7 +103,7 @@ impl<E: Endpoint> Comm<E> {
         }
     }
 
-    /// Sees to it that all this rank has sent leaves. A first message to a rank waits until that has made some call.
+    /// Sees to it that every send that is over has left.
     #[inline]
     pub fn push(&self) {
         self.node().push();

@@ -6,11 +6,12 @@ use std::any::Any;
 use std::fmt;
 use std::mem::{ManuallyDrop, MaybeUninit};
 
+use nearwire_core::provider::without_unwinding;
 use nearwire_core::{Endpoint, Result};
 use zerocopy::IntoBytes;
 
 use crate::matching::Label;
-use crate::node::{Arrived, Memory, Node, Started, without_unwinding};
+use crate::node::{Arrived, Memory, Node, Started};
 use crate::{Comm, Element, Status, Wanted};
 
 /// A send or a receive that is under way, with its buffer `B`: a `Vec`, or in a [`scope`](Comm::scope) a slice.

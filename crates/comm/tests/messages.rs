@@ -256,3 +256,26 @@ fn a_shift_stops_at_an_edge_that_does_not_wrap() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_first_send_to_a_busy_rank_is_not_over_and_holds_up_nothing_else() -> Result<()> {
+    let busy = std::sync::Barrier::new(2);
+    // The barrier at the start does not connect ranks 0 and 3.
+    on(8, |world| match world.rank() {
+        0 => {
+            busy.wait();
+            let request = world.isend(3, 0, vec![7u8])?;
+            world.recv(1, 0, &mut [0u8])?;
+            assert!(!request.test());
+            busy.wait();
+            request.wait().map(drop)
+        }
+        1 => world.send(0, 0, &[0u8]),
+        3 => {
+            busy.wait();
+            busy.wait();
+            world.recv(0, 0, &mut [0u8]).map(drop)
+        }
+        _ => Ok(()),
+    })
+}

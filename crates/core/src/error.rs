@@ -33,6 +33,21 @@ pub enum Error {
         /// What to do instead.
         cure: &'static str,
     },
+    /// A message between ranks is longer than the buffer of the receive that it has matched, and is gone.
+    #[error(
+        "a length of {len} bytes exceeds the receive buffer, which is {room} bytes, in a message from rank {rank} with tag \
+         {tag}: pass a longer one, or probe first"
+    )]
+    Truncated {
+        /// The sender's rank in the world.
+        rank: usize,
+        /// The message's tag.
+        tag: u32,
+        /// Its length.
+        len: usize,
+        /// The length of the buffer.
+        room: usize,
+    },
     /// The receiver declined the offer, dropped it, or cancelled its receive.
     #[error("the receiver declined the message")]
     Declined,
@@ -108,6 +123,7 @@ impl fmt::Debug for Error {
             Self::NoRoom(_) => "NoRoom",
             Self::Closed(_) => "Closed",
             Self::TooLarge { .. } => "TooLarge",
+            Self::Truncated { .. } => "Truncated",
             Self::Declined => "Declined",
             Self::Cancelled => "Cancelled",
             Self::Aborted => "Aborted",

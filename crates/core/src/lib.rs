@@ -41,6 +41,7 @@ pub mod pool;
 mod probe;
 pub mod stats;
 pub mod sys;
+mod unwinding;
 mod waker;
 
 pub use api::*;
@@ -76,4 +77,5 @@ pub mod provider {
     pub use crate::layout::{Area, Selection};
     pub use crate::message::{Keep, OfferId, OfferSink};
     pub use crate::patience::Patience;
+    pub use crate::unwinding::without_unwinding;
 }

@@ -190,7 +190,7 @@ int MPI_Get_processor_name(char *name, int *resultlen);
 /* Seconds since this process first asked. */
 double MPI_Wtime(void);
 double MPI_Wtick(void);
-/* The memory is aligned to 64 bytes, and lasts until MPI_Finalize at most. */
+/* The memory is aligned to 64 bytes. */
 int MPI_Alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr);
 int MPI_Free_mem(void *base);
 

@@ -97,8 +97,8 @@ constants! {
     MPI_Datatype { MPI_DATATYPE_NULL = 0x200, }
 }
 
-pub(crate) type MPI_User_function = extern "C" fn(Source, Room, &mut c_int, &mut MPI_Datatype);
-pub(crate) type MPI_Comm_errhandler_function = extern "C" fn(&mut MPI_Comm, &mut c_int, ...);
+pub(crate) type MPI_User_function = extern "C-unwind" fn(Source, Room, &mut c_int, &mut MPI_Datatype);
+pub(crate) type MPI_Comm_errhandler_function = extern "C-unwind" fn(&mut MPI_Comm, &mut c_int, ...);
 
 #[repr(C)]
 pub(crate) struct MPI_Status {

@@ -1,7 +1,7 @@
 //! From a Rust function to a C one: its arguments are checked on the way in, and its failure goes to an error handler.
 //!
-//! No panic crosses to C. One that reaches an `extern "C"` function aborts the process, which is right here, since a transport
-//! may still have the program's memory.
+//! No panic crosses to C. One aborts the process, which is right here, since a transport may still have the program's memory. So
+//! does an exception from the program's own operation. One from its error handler passes, since by then nothing is held.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -132,18 +132,19 @@ macro_rules! calls {
                 }
 
                 #[unsafe(export_name = concat!("P", stringify!($name)))]
-                extern "C" fn profiled($($argument: <$type as Parameter>::C),*) -> <$answer as Answer>::C {
+                extern "C-unwind" fn profiled($($argument: <$type as Parameter>::C),*) -> <$answer as Answer>::C {
                     enter($($argument),*)
                 }
 
                 #[unsafe(no_mangle)]
-                extern "C" fn $name($($argument: <$type as Parameter>::C),*) -> <$answer as Answer>::C {
+                extern "C-unwind" fn $name($($argument: <$type as Parameter>::C),*) -> <$answer as Answer>::C {
                     enter($($argument),*)
                 }
 
                 fn enter($($argument: <$type as Parameter>::C),*) -> <$answer as Answer>::C {
                     let subject = None$(.or(<$type>::subject($argument)))*;
-                    <$answer>::reply(run($($argument),*), stringify!($name), subject)
+                    let outcome = nearwire_core::provider::without_unwinding(#[inline(always)] || run($($argument),*));
+                    <$answer>::reply(outcome, stringify!($name), subject)
                 }
             };
         )+

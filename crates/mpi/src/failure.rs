@@ -133,7 +133,7 @@ impl From<Error> for Box<Failure> {
 pub(crate) fn invalid_as(class: c_int) -> impl Fn(Error) -> Box<Failure> {
     move |error| match error {
         Error::Invalid(_) => Failure::new(class, error),
-        Error::TooLarge { .. } => Failure::new(MPI_ERR_TRUNCATE, error),
+        Error::Truncated { .. } => Failure::new(MPI_ERR_TRUNCATE, error),
         _ => Failure::new(MPI_ERR_OTHER, error),
     }
 }

@@ -16,7 +16,6 @@ use crate::calls::environment::Line;
 use crate::communicator::{Communicator, Ranks, Shape};
 use crate::datatype::Datatype;
 use crate::failure::{MPI_ERR_OTHER, Result, fail};
-use crate::operation::UserOperation;
 use crate::request::Request;
 use crate::table::Table;
 
@@ -28,7 +27,7 @@ pub(crate) struct Library {
     pub(crate) datatypes: Table<MPI_Datatype, Datatype>,
     pub(crate) errhandlers: Table<MPI_Errhandler, MPI_Comm_errhandler_function>,
     pub(crate) groups: Table<MPI_Group, Group>,
-    pub(crate) operations: Table<MPI_Op, UserOperation>,
+    pub(crate) operations: Table<MPI_Op, MPI_User_function>,
     pub(crate) requests: Table<MPI_Request, Request>,
     pub(crate) attachment: RefCell<Option<Attachment>>,
     /// By their addresses.
@@ -93,7 +92,9 @@ impl Library {
     pub(crate) unsafe fn close() {
         IS_FINALIZED.store(true, Ordering::Release);
         // SAFETY: the caller's promise.
-        drop(unsafe { GLOBAL.0.get().replace(None) });
+        let library = unsafe { GLOBAL.0.get().replace(None) };
+        // The program may go on using what it has not freed.
+        std::mem::forget(library.as_ref().map(|library| library.allocations.take()));
     }
 
     /// The world is found with no write, so threads that ask for their rank in it at once do no harm.

@@ -10,9 +10,11 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 use std::{ptr, slice};
 
+use zerocopy::FromZeros;
+
 use crate::abi::{MPI_BUFFER_AUTOMATIC, MPI_IN_PLACE};
 use crate::export::Verbatim;
-use crate::failure::{MPI_ERR_ARG, MPI_ERR_BUFFER, Result, fail};
+use crate::failure::{MPI_ERR_ARG, MPI_ERR_BUFFER, MPI_ERR_NO_MEM, Result, fail};
 
 /// A buffer to read.
 #[derive(Clone, Copy)]
@@ -57,6 +59,11 @@ fn locate(address: usize, offset: isize, len: usize) -> Result<*mut u8> {
         Room(0) => fail!(MPI_ERR_BUFFER, "a buffer of {len} bytes is a null pointer"),
         _ => fail!(MPI_ERR_BUFFER, "this buffer cannot be MPI_IN_PLACE or the like"),
     }
+}
+
+/// A temporary buffer, whose length is the program's choice.
+pub(crate) fn zeros(len: usize) -> Result<Vec<u8>> {
+    u8::new_vec_zeroed(len).or_else(|_| fail!(MPI_ERR_NO_MEM, "cannot allocate {len} bytes"))
 }
 
 impl Source {

@@ -13,12 +13,6 @@ use crate::memory::{Room, Source};
 use crate::numbers::Kernel;
 
 #[derive(Clone, Copy)]
-pub(crate) struct UserOperation {
-    pub(crate) function: MPI_User_function,
-    pub(crate) commutes: bool,
-}
-
-#[derive(Clone, Copy)]
 pub(crate) struct Operation {
     datatype: Datatype,
     method: Method,
@@ -27,7 +21,8 @@ pub(crate) struct Operation {
 #[derive(Clone, Copy)]
 enum Method {
     Predefined(Kernel),
-    User(UserOperation),
+    /// Its operands are in the order of the ranks even if it commutes, so that every rank gets the same bits.
+    User(MPI_User_function),
 }
 
 impl Operation {
@@ -60,7 +55,7 @@ impl BulkReduction<u8> for Operation {
         match self.method {
             Method::Predefined(kernel) => kernel(results, others, results_are_lower),
             Method::User(_) if results.is_empty() => {}
-            Method::User(UserOperation { function, commutes: false }) if results_are_lower => {
+            Method::User(function) if results_are_lower => {
                 // Aligned for any type of C's.
                 let mut words = vec![0u128; others.len().div_ceil(size_of::<u128>())];
                 let copy = &mut words.as_mut_bytes()[..others.len()];
@@ -68,7 +63,7 @@ impl BulkReduction<u8> for Operation {
                 self.call(function, results, copy);
                 results.copy_from_slice(copy);
             }
-            Method::User(user) => self.call(user.function, others, results),
+            Method::User(function) => self.call(function, others, results),
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::abi::MPI_Datatype;
 use crate::datatype::Datatype;
 use crate::export::Parameter;
 use crate::failure::{MPI_ERR_COUNT, Result, fail};
-use crate::memory::{Array, Bytes, Room, Source};
+use crate::memory::{Array, Bytes, Room, Source, zeros};
 
 /// In bytes. The default has none, as on a rank that is not the root.
 #[derive(Default)]
@@ -61,7 +61,10 @@ impl Parts {
             return source.bytes(start, self.total).map(Bytes::Borrowed);
         }
         let parts = self.places().map(|(offset, len)| source.bytes(offset, len)).collect::<Result<Vec<_>>>()?;
-        Ok(parts.concat().into())
+        let mut all = zeros(self.total)?;
+        all.clear();
+        parts.into_iter().for_each(|part| all.extend_from_slice(part));
+        Ok(all.into())
     }
 
     /// Has `fill` write all parts, given `data`.
@@ -75,7 +78,8 @@ impl Parts {
             let all = room.bytes_beside(&mut data, start, self.total)?;
             return Ok(fill(&data, all)?);
         }
-        let mut all = vec![0; self.total];
+        self.places().try_for_each(|(offset, len)| room.bytes(offset, len).map(drop))?;
+        let mut all = zeros(self.total)?;
         fill(&data, &mut all)?;
         let mut rest = &all[..];
         self.places().try_for_each(|(offset, len)| {

@@ -5,7 +5,7 @@
 use std::rc::Rc;
 
 use nearwire::Error;
-use nearwire::comm::RawRequest;
+use nearwire::comm::{self, RawRequest};
 
 use crate::abi::{Envelope, MPI_Request};
 use crate::communicator::{Communicator, Label, Pattern, Ranks};
@@ -42,10 +42,21 @@ impl Request {
     pub(crate) fn finish(self, status: Status) -> Result<()> {
         match self.comm.finish_raw(self.raw) {
             Ok(message) => Envelope::from(message).tell(status),
-            Err(error) => excuse_sender(error).map_err(|failure| failure.on(self.comm))?,
+            Err(error) => {
+                excuse_sender(tell_truncated(&self.comm, error, status)).map_err(|failure| failure.on(self.comm))?
+            }
         }
         Ok(())
     }
+}
+
+/// Fills the status of a receive that was too short, so that the program can tell whose message that was.
+#[cold]
+pub(crate) fn tell_truncated(comm: &Ranks, error: Error, status: Status) -> Error {
+    if let Error::Truncated { rank, tag, .. } = error {
+        comm.group().rank_of(rank).inspect(|&rank| Envelope::from(comm::Status { rank, tag, bytes: 0 }).tell(status));
+    }
+    error
 }
 
 /// A message that is too long for its receive is the receiver's error alone.
@@ -78,9 +89,8 @@ impl BufferedSend {
         self.copy.len()
     }
 
-    /// Makes progress, and says whether it is over.
-    pub(crate) fn test(&self) -> bool {
-        self.request.comm.test_all(&[&self.request.raw])
+    pub(crate) fn raw(&self) -> &RawRequest {
+        &self.request.raw
     }
 
     pub(crate) fn finish(self) -> Result<()> {

@@ -22,15 +22,18 @@ static void await(const char *path) {
 }
 
 static void sends_leave_with_no_further_call(void) {
-    MPI_Request requests[2];
+    MPI_Request requests[6];
     int value = 0;
     if (rank == 0) {
-        MPI_Isend(&size, 1, MPI_INT, 1, 0, WORLD, &requests[0]);
-        MPI_Isend(&size, 1, MPI_INT, 1, 0, WORLD, &requests[1]);
+        /* Two at once, and then some to a connection that has been idle. */
+        for (int nth = 0; nth < 6; nth++) {
+            if (nth >= 2) usleep(100);
+            MPI_Isend(&size, 1, MPI_INT, 1, 0, WORLD, &requests[nth]);
+        }
         await("arrived");
-        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+        MPI_Waitall(6, requests, MPI_STATUSES_IGNORE);
     } else if (rank == 1) {
-        for (int nth = 0; nth < 2; nth++) MPI_Recv(&value, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        for (int nth = 0; nth < 6; nth++) MPI_Recv(&value, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
         EXPECT(value, size);
         touch("arrived");
     }
@@ -99,6 +102,25 @@ static void a_failure_ends_waitall(void) {
     EXPECT(MPI_Wait(&requests[1], statuses), MPI_SUCCESS);
 }
 
+static void a_root_broadcasts_from_constant_memory(void) {
+    static const char table[1 << 20] = {[sizeof table - 1] = 7};
+    static char copy[sizeof table];
+    MPI_Bcast(rank == 0 ? (char *)table : copy, sizeof table, MPI_CHAR, 0, WORLD);
+    EXPECT(copy[sizeof copy - 1], rank == 0 ? 0 : 7);
+}
+
+static void mistakes_are_put_in_the_programs_terms(void) {
+    MPI_Comm comm;
+    MPI_Status status;
+    int all[64];
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Send(&rank, 1, MPI_INT, next, 7, comm);
+    REFUSED(MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &status), MPI_ERR_TRUNCATE, "with tag 7");
+    EXPECT(status.MPI_SOURCE == previous && status.MPI_TAG == 7, 1);
+    MPI_Barrier(WORLD);
+    REFUSED(MPI_Allgather(&rank, 1, MPI_INT, all, 2, MPI_INT, comm), MPI_ERR_COUNT, "4 bytes and recvcount 8");
+}
+
 static int support(const char *transport, const char *traffic, const char *counter) {
     int answer;
     MPIX_Stat_support(transport, traffic, counter, &answer);
@@ -144,6 +166,12 @@ int main(int argc, char **argv) {
     bad_handles_are_refused();
     a_request_fails_to_its_own_handler();
     a_failure_ends_waitall();
+    mistakes_are_put_in_the_programs_terms();
     a_disagreement_spoils_one_communicator();
-    return end();
+    a_root_broadcasts_from_constant_memory();
+
+    char *lasting;
+    MPI_Alloc_mem(1 << 20, MPI_INFO_NULL, &lasting);
+    int status = end();
+    return ((volatile char *)lasting)[0] = status;
 }

@@ -1,7 +1,10 @@
 /* Times any interconnect on two ranks, 0 and 1. Link with -lmsg_comm.
 
    The interconnect fills in a msg_comm, calls msg_comm_test, and then polls until finish_fn is called. It may complete an
-   operation inside its callback, or later. Wrong data, or a breach of these rules, ends the process with a message. */
+   operation inside its callback, or later. Wrong data, or a breach of these rules, ends the process with a message.
+
+   Both ranks send up to 1 MiB at the same time, so a send must not block until the other rank receives. Up to 1,000 sends, or
+   receives, are open at once. */
 
 #ifndef NEARWIRE_MSG_COMM_H
 #define NEARWIRE_MSG_COMM_H

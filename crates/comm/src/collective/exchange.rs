@@ -16,13 +16,18 @@ const BUNDLED_BELOW: usize = 512;
 const PAIRS_AT_ONCE: usize = 16;
 
 impl<E: Endpoint> Round<'_, E> {
-    /// Passes every part round the ring. This rank starts with part `own`, and the next rank with the next.
-    pub(super) fn circulate(&self, mut parts: Vec<&mut [u8]>, own: usize) -> Result<()> {
+    /// Passes every part round the ring. This rank starts with part `own`, and the next rank with the next. A `root` has
+    /// them all already, and its memory is not written.
+    pub(super) fn circulate(&self, mut parts: Vec<&mut [u8]>, own: usize, root: Option<usize>) -> Result<()> {
         let (next, previous) = self.neighbours(1 % self.size);
         for step in 1..self.size {
             let [known, new] =
                 parts.get_disjoint_mut([step - 1, step].map(|it| (own + it) % self.size)).expect("they differ");
-            self.exchange(previous, known, next, new)?;
+            match root {
+                Some(root) if root == self.rank => self.send(previous, known)?,
+                Some(root) if root == previous => self.receive(next, new)?,
+                _ => self.exchange(previous, known, next, new)?,
+            }
         }
         Ok(())
     }
@@ -30,7 +35,7 @@ impl<E: Endpoint> Round<'_, E> {
     /// This rank's part is in place already.
     fn allgather(&self, all: &mut [u8], parts: &[Range<usize>]) -> Result<()> {
         if self.size <= 2 || all.len() / self.size >= RING_FROM {
-            return self.circulate(split(all, parts), self.rank);
+            return self.circulate(split(all, parts), self.rank, None);
         }
         // With its own part first, what a rank has is always one piece, which doubles with each step.
         let (shift, total) = (parts[self.rank].start, all.len());

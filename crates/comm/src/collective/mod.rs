@@ -136,7 +136,7 @@ impl<E: Endpoint> Round<'_, E> {
     fn fail(&self, node: &mut Node<E>, other: usize, error: Error) -> Error {
         let Self { rank, name, .. } = self;
         let cause = match error {
-            Error::TooLarge { .. } | Error::Declined => Error::invalid(format_args!(
+            Error::Truncated { .. } | Error::Declined => Error::invalid(format_args!(
                 "ranks {rank} and {other} disagree on {name}: its size, its root, or that it is next"
             )),
             error => error,

@@ -88,7 +88,7 @@ impl<E: Endpoint> Round<'_, E> {
 }
 
 impl<E: Endpoint> Comm<E> {
-    /// Gives every rank the root's `data`.
+    /// Gives every rank the root's `data`, which is only read.
     pub fn broadcast<T: Element>(&self, root: usize, data: &mut [T]) -> Result<()> {
         let bytes = data.as_mut_bytes();
         let len = bytes.len();
@@ -100,7 +100,7 @@ impl<E: Endpoint> Comm<E> {
             let start = |number: usize| len.min(number * len.div_ceil(round.size).next_multiple_of(64));
             round.descend(&tree, bytes, |subtree| start(subtree.start)..start(subtree.end))?;
             let parts = Vec::from_iter((0..round.size).map(|number| start(number)..start(number + 1)));
-            round.circulate(split(bytes, &parts), tree.own.start)
+            round.circulate(split(bytes, &parts), tree.own.start, Some(root))
         })
     }
 

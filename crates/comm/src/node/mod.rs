@@ -20,8 +20,8 @@ use std::time::{Duration, Instant};
 use communicators::Communicators;
 pub(crate) use failing::Alarm;
 use nearwire_core::sys::Origin;
-use nearwire_core::{Address, Endpoint, Error, Peer, Result};
-pub(crate) use operations::{Arrived, Memory, Started, without_unwinding};
+use nearwire_core::{Address, Endpoint, Error, Result};
+pub(crate) use operations::{Arrived, Memory, Started};
 use operations::{Op, Ops, Stage};
 use pacing::Streak;
 use partners::Partners;
@@ -59,8 +59,6 @@ pub(crate) struct State {
     recent: Recent,
     /// Something has been sent that the endpoint may hold until its next progress.
     has_unpushed: bool,
-    /// Connections that have been sent to, and may not be up yet; and in which context.
-    opening: Vec<(Peer, Context)>,
     is_leaving: bool,
     /// The first of the program's messages that has been thrown away, and how many have.
     unreceived: Option<(Label, usize)>,
@@ -79,7 +77,6 @@ impl<E: Endpoint> Node<E> {
             unexpected,
             recent,
             has_unpushed: false,
-            opening: Vec::new(),
             is_leaving: false,
             unreceived: None,
         };
@@ -111,24 +108,12 @@ impl<E: Endpoint> Node<E> {
         }
     }
 
-    /// Sees to it that what was sent leaves, since the program may compute next. A first message has to wait for its connection.
+    /// Sees to it that what was sent leaves, since the program may compute next.
     #[inline(always)]
     pub(crate) fn push(&mut self) {
         self.streak = Streak::default();
-        if !self.state.opening.is_empty() {
-            self.finish_opening();
-        }
         if self.state.has_unpushed {
             self.progress();
-        }
-    }
-
-    #[cold]
-    fn finish_opening(&mut self) {
-        while let Some((peer, context)) = self.state.opening.pop() {
-            while self.state.partners.is_unheard(peer) && self.state.communicators.check(context).is_ok() {
-                self.wait(None);
-            }
         }
     }
 

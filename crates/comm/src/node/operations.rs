@@ -78,24 +78,6 @@ impl Memory {
     }
 }
 
-/// Runs `work`, which runs none of the program's code. So a panic is an endpoint's, which may have memory that an unwind would
-/// free, and aborts the process.
-#[inline(always)]
-pub(crate) fn without_unwinding<T>(work: impl FnOnce() -> T) -> T {
-    struct Guard;
-
-    impl Drop for Guard {
-        fn drop(&mut self) {
-            std::process::abort();
-        }
-    }
-
-    let guard = Guard;
-    let outcome = work();
-    std::mem::forget(guard);
-    outcome
-}
-
 /// What a receive got, or what a send sent.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Arrived {

@@ -1,5 +1,7 @@
 //! When a send leaves that nobody waits for: at once, unless it is one of a stream.
 
+use std::time::{Duration, Instant};
+
 use nearwire_core::Endpoint;
 
 use super::Node;
@@ -8,12 +10,16 @@ use super::Node;
 const PROMPT_SENDS: u32 = 2;
 /// A longer message gains too little from company to wait for it.
 const LONGEST_HELD: usize = 1 << 10;
+/// After a longer pause the connection counts as idle again.
+const PAUSE: Duration = Duration::from_micros(5);
 
 /// The sends in a row to one rank, since the last call that waited, tested or pushed.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Streak {
     rank: u32,
     sends: u32,
+    /// When the latest was made, once the next may be held.
+    latest: Option<Instant>,
 }
 
 impl<E: Endpoint> Node<E> {
@@ -21,9 +27,13 @@ impl<E: Endpoint> Node<E> {
     #[inline(always)]
     pub(crate) fn pace(&mut self, rank: u32, len: usize) {
         let earlier = if self.streak.rank == rank { self.streak.sends } else { 0 };
-        if earlier < PROMPT_SENDS || len > LONGEST_HELD {
+        let sends = PROMPT_SENDS.min(earlier + 1);
+        let now = (sends == PROMPT_SENDS && len <= LONGEST_HELD).then(Instant::now);
+        let is_rapid = now.zip(self.streak.latest).is_some_and(|(now, latest)| now < latest + PAUSE);
+        if earlier < PROMPT_SENDS || !is_rapid {
             self.progress();
-            self.streak = Streak { rank, sends: PROMPT_SENDS.min(earlier + 1) };
         }
+        // What that took was no pause of the program's.
+        self.streak = Streak { rank, sends, latest: if is_rapid { now } else { now.map(|_| Instant::now()) } };
     }
 }

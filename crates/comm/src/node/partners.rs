@@ -35,17 +35,24 @@ pub(super) struct Partner {
     /// What is left of this rank's budget there, and what it owes the partner of the partner's here.
     pub(super) budget: usize,
     pub(super) owed: usize,
-    pub(super) has_been_sent_to: bool,
+    /// Whether the connection is known to be up, so that what is sent leaves with no more work at this end. No send is over before.
+    pub(super) is_ready: bool,
     /// Why nothing more will come from it, once all its connections are over.
     fate: Option<Error>,
+}
+
+impl Partner {
+    pub(super) fn has_something_due(&self) -> bool {
+        self.outbox.front().is_some_and(|first| self.is_ready || matches!(first, Outgoing::Control(..)))
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Connection {
     peer: Peer,
     rank: u32,
-    /// Once anything has come by it, what is sent leaves with no more work at this end. Until then the other rank may not know
-    /// of it, so its failure shows only that that is not there, as after it has left.
+    /// Until something has come by it, the other rank may not know of it. So its failure shows only that that is not there, as
+    /// after it has left.
     is_heard: bool,
 }
 
@@ -104,9 +111,11 @@ impl Partners {
         Some(connection.rank)
     }
 
-    /// Whether it is a connection that is open, and by which nothing has come.
-    pub(super) fn is_unheard(&self, peer: Peer) -> bool {
-        self.connections.get(peer.index()).copied().flatten().is_some_and(|it| it.peer == peer && !it.is_heard)
+    /// The peer has greeted this rank, or has confirmed its greeting.
+    pub(super) fn on_ready(&mut self, peer: Peer) {
+        let Some(rank) = self.hear(peer) else { return };
+        self.get_mut(rank).into_iter().for_each(|partner| partner.is_ready |= partner.peer == peer);
+        self.stirred.push(rank);
     }
 
     pub(super) fn peers(&self) -> Vec<Peer> {
@@ -166,7 +175,7 @@ impl Partners {
         if self.get_mut(rank).is_none() {
             let outbox = self.bulletin.iter().map(|(header, body)| Outgoing::Control(*header, body.clone())).collect();
             self.by_rank[rank as usize] =
-                Some(Box::new(Partner { peer, outbox, budget: BUDGET, owed: 0, has_been_sent_to: false, fate: None }));
+                Some(Box::new(Partner { peer, outbox, budget: BUDGET, owed: 0, is_ready: false, fate: None }));
             self.stirred.push(rank);
         }
     }

@@ -37,7 +37,7 @@ impl<E: Endpoint> Node<E> {
             return false;
         };
         let cost = cost(bytes.len());
-        if !partner.has_been_sent_to || !partner.outbox.is_empty() || cost > partner.budget || bytes.len() > MAX_SEND {
+        if !partner.is_ready || !partner.outbox.is_empty() || cost > partner.budget || bytes.len() > MAX_SEND {
             return false;
         }
         self.endpoint.set_class(context.class());

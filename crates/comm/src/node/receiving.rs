@@ -32,14 +32,14 @@ impl Body {
 }
 
 #[cold]
-fn too_long(len: usize, room: usize) -> Error {
-    Error::TooLarge { len, limit: room, name: "the receive buffer", cure: "pass a longer one, or probe first" }
+fn too_long(Label { rank, tag, .. }: Label, len: usize, room: usize) -> Error {
+    Error::Truncated { rank: rank as usize, tag, len, room }
 }
 
 #[inline(always)]
 fn fill(memory: &mut Memory, label: Label, bytes: &[u8]) -> Result<Arrived> {
     let room = memory.len();
-    copy(memory.bytes_mut().get_mut(..bytes.len()).ok_or_else(|| too_long(bytes.len(), room))?, bytes);
+    copy(memory.bytes_mut().get_mut(..bytes.len()).ok_or_else(|| too_long(label, bytes.len(), room))?, bytes);
     Ok(Arrived::new(label, bytes.len()))
 }
 
@@ -128,7 +128,7 @@ impl State {
                     }
                 }
             }
-            _ => self.ops.finish(id, Err(too_long(len, room))),
+            _ => self.ops.finish(id, Err(too_long(label, len, room))),
         }
     }
 
@@ -189,7 +189,7 @@ impl State {
     fn on_control(&mut self, ops: &mut impl Operations, peer: Peer, header: Header, body: &[u8]) -> Option<()> {
         match (header, self.partners.rank_of(peer)) {
             (Header::Hello(rank), _) => {
-                self.partners.on_hello(peer, rank).then_some(())?;
+                self.partners.on_hello(peer, rank).then(|| self.partners.on_ready(peer))?;
             }
             (Header::Envelope(context, tag), Some(rank)) => {
                 let Envelope { len, send } =
@@ -261,8 +261,9 @@ impl Handler for State {
         Ok(())
     }
 
-    fn on_flush(&mut self, _: &mut impl Operations, _: Token, peer: Peer, result: Result<()>) -> Result<()> {
-        result.is_ok().then(|| self.partners.hear(peer));
+    fn on_flush(&mut self, ops: &mut impl Operations, _: Token, peer: Peer, result: Result<()>) -> Result<()> {
+        result.is_ok().then(|| self.partners.on_ready(peer));
+        self.send_stirred(ops);
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::operations::{Arrived, Memory, Op, Stage, Started};
-use super::partners::{Outgoing, Partner, cost};
+use super::partners::{Outgoing, cost};
 use super::{Node, State};
 use crate::matching::Label;
 use crate::wire::{Envelope, Header, OpId};
@@ -23,12 +23,6 @@ impl<E: Endpoint> Node<E> {
     #[inline(never)]
     fn queue_send(&mut self, label: Label, memory: Memory, is_synchronous: bool) -> Result<OpId> {
         self.outlook(label)?;
-        let partners = &mut self.state.partners;
-        let is_first =
-            |partner: &mut Partner| (!std::mem::replace(&mut partner.has_been_sent_to, true)).then_some(partner.peer);
-        if let Some(peer) = partners.get_mut(label.rank).and_then(is_first).filter(|&peer| partners.is_unheard(peer)) {
-            self.state.opening.push((peer, label.context));
-        }
         let id = self.state.ops.insert(label, memory, Stage::Queued { is_synchronous });
         self.state.partners.post(label.rank, Outgoing::Send(id));
         self.state.send_stirred(&mut self.endpoint);
@@ -47,7 +41,7 @@ impl State {
     #[inline(never)]
     pub(super) fn send_outbox(&mut self, ops: &mut impl Operations, rank: u32) {
         while let Some(partner) =
-            self.partners.get_mut(rank).filter(|it| !it.outbox.is_empty() && ops.has_room(it.peer))
+            self.partners.get_mut(rank).filter(|it| it.has_something_due() && ops.has_room(it.peer))
         {
             let (peer, outgoing) = (partner.peer, partner.outbox.pop_front());
             self.has_unpushed = true;

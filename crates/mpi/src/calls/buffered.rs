@@ -1,7 +1,5 @@
 //! Buffered sends. The attached buffer only sets how much may wait: the copies are on the heap, so they cannot fragment it.
 
-use std::collections::VecDeque;
-
 use super::prelude::*;
 use crate::library::Library;
 use crate::request::BufferedSend;
@@ -11,22 +9,22 @@ pub(crate) struct Attachment {
     size: usize,
     /// How much of it the sends leave.
     free: usize,
-    sends: VecDeque<BufferedSend>,
+    sends: Vec<BufferedSend>,
+    /// How many sends, and how many bytes, were left the last time that they were looked at.
+    swept: (usize, usize),
 }
 
 impl Attachment {
-    /// Finishes the oldest sends while they are over, and looks past one that is not only for want of room.
-    fn make_room(&mut self, len: usize) -> Result<()> {
-        let mut at = 0;
-        while let Some(send) = self.sends.get(at) {
-            if send.test() {
-                self.free += send.len();
-                self.sends.remove(at).map_or(Ok(()), BufferedSend::finish)?;
-            } else if len <= self.free {
-                break;
-            } else {
-                at += 1;
-            }
+    /// Finishes the sends that are over: for want of room, or once what is held has doubled, which keeps the cost linear.
+    fn make_room(&mut self, len: usize, library: &Library) -> Result<()> {
+        let (held, capacity) =
+            (self.sends.len(), if self.buffer == MPI_BUFFER_AUTOMATIC { usize::MAX } else { self.size });
+        if len > self.free || held > 2 * self.swept.0 || (capacity - self.free) / 2 > self.swept.1 {
+            let over = library.world.test_some(&Vec::from_iter(self.sends.iter().map(BufferedSend::raw)));
+            let over = Vec::from_iter(over.into_iter().rev().map(|at| self.sends.swap_remove(at)));
+            self.free += over.iter().map(BufferedSend::len).sum::<usize>();
+            self.swept = (self.sends.len(), capacity - self.free);
+            over.into_iter().map(BufferedSend::finish).fold(Ok(()), Result::and)?;
         }
         let Self { free, size, .. } = *self;
         if len > free {
@@ -54,7 +52,7 @@ calls!(
         if attachment.is_some() {
             return fail!(MPI_ERR_BUFFER, "a buffer is attached already");
         }
-        *attachment = Some(Attachment { buffer, size, free, sends: VecDeque::new() });
+        *attachment = Some(Attachment { buffer, size, free, sends: Vec::new(), swept: (0, 0) });
         Ok(())
     }
 
@@ -78,11 +76,13 @@ calls!(
         let Some(attachment) = &mut *library()?.attachment.borrow_mut() else {
             return fail!(MPI_ERR_BUFFER, "no buffer is attached: call MPI_Buffer_attach first");
         };
-        attachment.make_room(data.len())?;
+        attachment.make_room(data.len(), library()?)?;
         if let Some(send) = BufferedSend::start(comm, label, data) {
             attachment.free -= send.len();
-            attachment.sends.push_back(send);
+            attachment.sends.push(send);
         }
+        // No wait follows.
+        comm.push();
         Ok(())
     }
 );

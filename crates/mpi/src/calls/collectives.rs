@@ -31,12 +31,12 @@ impl Unchecked<Room> {
         scatter: impl FnOnce(&[u8], &mut [u8]) -> nearwire::Result<()>,
     ) -> Result<()> {
         let own = match (self, own_len) {
-            (Self(MPI_IN_PLACE, ..), Some(len)) => &mut vec![0; len],
+            (Self(MPI_IN_PLACE, ..), Some(len)) => &mut zeros(len)?,
             (Self(room, count, datatype), _) => {
                 room.bytes_beside(&mut all, 0, len_of(count, datatype, "recvcount")?)?
             }
         };
-        Ok(scatter(&all, own)?)
+        scatter(&all, own).map_err(unless_even(own_len.unwrap_or(own.len()), own.len()))
     }
 }
 
@@ -62,6 +62,19 @@ fn parts_at(
     datatype: MPI_Datatype,
 ) -> Result<Parts> {
     if is_root { Parts::new(comm.size(), counts, displs, datatype) } else { Ok(Parts::default()) }
+}
+
+/// Puts a collective's error in the standard's terms, if this rank's own two counts differ.
+fn unless_even(sent: usize, received: usize) -> impl Fn(nearwire::Error) -> Box<Failure> {
+    move |error| match sent == received {
+        true => error.into(),
+        false => Failure::new(
+            MPI_ERR_COUNT,
+            format_args!(
+                "sendcount makes {sent} bytes and recvcount {received}: both are one rank's part, and must agree"
+            ),
+        ),
+    }
 }
 
 /// The root, and whether this rank is it.
@@ -93,7 +106,7 @@ calls!(
         let in_place = || recvbuf.source().bytes((root * len) as isize, len).map(Bytes::Borrowed);
         let mut own = Unchecked(sendbuf, sendcount, sendtype).read(is_root, in_place)?;
         let all = recvbuf.bytes_beside(&mut own, 0, total)?;
-        Ok(comm.gather(root, &own, all)?)
+        comm.gather(root, &own, all).map_err(unless_even(own.len(), if is_root { len } else { own.len() }))
     }
 
     fn MPI_Gatherv(
@@ -155,13 +168,13 @@ calls!(
         recvtype: Datatype,
         comm: Communicator,
     ) -> Result<()> {
-        let (_, total) = lens(comm, recvcount, recvtype)?;
+        let (len, total) = lens(comm, recvcount, recvtype)?;
         if sendbuf.is_in_place() {
             return Ok(comm.allgather_in_place(recvbuf.bytes(0, total)?)?);
         }
         let mut own = sendbuf.bytes(0, len_of(sendcount, sendtype, "sendcount")?)?.into();
         let all = recvbuf.bytes_beside(&mut own, 0, total)?;
-        Ok(comm.allgather(&own, all)?)
+        comm.allgather(&own, all).map_err(unless_even(own.len(), len))
     }
 
     fn MPI_Allgatherv(
@@ -189,14 +202,14 @@ calls!(
         recvtype: Datatype,
         comm: Communicator,
     ) -> Result<()> {
-        let (_, total) = lens(comm, recvcount, recvtype)?;
+        let (len, total) = lens(comm, recvcount, recvtype)?;
         if sendbuf.is_in_place() {
             return Ok(comm.all_to_all_in_place(recvbuf.bytes(0, total)?)?);
         }
-        let (_, sent) = lens(comm, usize::accept(sendcount, "sendcount")?, Datatype::committed(sendtype)?)?;
+        let (part, sent) = lens(comm, usize::accept(sendcount, "sendcount")?, Datatype::committed(sendtype)?)?;
         let mut data = sendbuf.bytes(0, sent)?.into();
         let into = recvbuf.bytes_beside(&mut data, 0, total)?;
-        Ok(comm.all_to_all(&data, into)?)
+        comm.all_to_all(&data, into).map_err(unless_even(part, len))
     }
 
     fn MPI_Alltoallv(

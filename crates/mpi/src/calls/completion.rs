@@ -90,13 +90,16 @@ impl Requests {
     fn finish_each(&self, indices: impl Iterator<Item = usize>, statuses: Array<MPI_Status>) -> Result<()> {
         let statuses = statuses.or_ignored(self.handles.len());
         let mut each = indices.enumerate().map(|(nth, at)| (at, statuses.get(nth)));
+        // The codes are written only if the call fails.
+        let mut finished = 0;
         while let Some((at, status)) = each.next() {
             if let Err(failure) = self.finish(at, status) {
+                statuses.iter().take(finished).for_each(|status| tell_code(Some(status), MPI_SUCCESS));
                 tell_code(status, failure.class);
                 each.for_each(|(at, status)| tell_code(status, self.finish_if_over(at, status)));
                 return Err(failure.among_requests(at));
             }
-            tell_code(status, MPI_SUCCESS);
+            finished += 1;
         }
         Ok(())
     }
@@ -117,7 +120,10 @@ impl Requests {
 
     /// Returns false if there is one to wait for, and none is over.
     fn finish_any(&self, patience: Patience, index: Out<c_int>, status: Status) -> Result<bool> {
-        let over = self.find_over(patience)?.map(|over| over.first().copied());
+        // A program that drains its requests finds the first over, time after time.
+        let first = self.active().next().map(|at| self.test(at).map(|is_over| is_over.then_some(at))).transpose()?;
+        let over =
+            if first == Some(None) { self.find_over(patience)?.map(|over| over.first().copied()) } else { first };
         index.set(over.flatten().map_or(MPI_UNDEFINED, |at| at as c_int));
         match over {
             Some(Some(at)) => self.finish(at, status)?,

@@ -67,8 +67,8 @@ calls!(
     fn MPI_Abort(_comm: MPI_Comm, errorcode: c_int) -> Result<()> {
         let place = library().map(|library| format!("rank {}: ", library.world.rank())).unwrap_or_default();
         complain(format_args!("{place}MPI_Abort was called with code {errorcode}"));
-        // Only the lowest byte of a status is kept, and a failure must not look like a success.
-        exit(if errorcode != 0 && errorcode as u8 == 0 { 1 } else { errorcode })
+        // Only the lowest byte of a status is kept, and a launcher ends a job only for a failure.
+        exit(if errorcode as u8 == 0 { 1 } else { errorcode })
     }
 
     fn MPI_Initialized(flag: Out<c_int>) -> Result<()> {
@@ -120,7 +120,7 @@ calls!(
         Ok(clock_tick().as_secs_f64())
     }
 
-    /// The memory is aligned to 64 bytes, and lasts until MPI_Finalize at most.
+    /// The memory is aligned to 64 bytes.
     fn MPI_Alloc_mem(size: isize, _info: MPI_Info, baseptr: Out<Room>) -> Result<()> {
         let Ok(len) = usize::try_from(size) else {
             return fail!(MPI_ERR_ARG, "size is {size}, and cannot be negative");

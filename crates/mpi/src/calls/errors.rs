@@ -24,7 +24,10 @@ calls!(
     }
 
     fn MPI_Errhandler_free(errhandler: Out<MPI_Errhandler>) -> Result<()> {
-        checked(errhandler.get()).map(|_| errhandler.set(MPI_ERRHANDLER_NULL))
+        // The standard allows it at any time.
+        library().is_ok().then(|| checked(errhandler.get())).transpose()?;
+        errhandler.set(MPI_ERRHANDLER_NULL);
+        Ok(())
     }
 
     fn MPI_Comm_set_errhandler(comm: Communicator, errhandler: MPI_Errhandler) -> Result<()> {

@@ -23,7 +23,7 @@ mod prelude {
     pub(super) use crate::export::{Out, Status, calls, required};
     pub(super) use crate::failure::*;
     pub(super) use crate::library::library;
-    pub(super) use crate::memory::{Array, Bytes, Room, Source, Text};
+    pub(super) use crate::memory::{Array, Bytes, Room, Source, Text, zeros};
 }
 
 #[cfg(test)]

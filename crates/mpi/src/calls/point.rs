@@ -3,7 +3,7 @@
 use super::prelude::*;
 use crate::communicator::{Label, Pattern};
 use crate::export::GivenStatus;
-use crate::request::{FROM_NOBODY, Request, SENT, excuse_sender};
+use crate::request::{FROM_NOBODY, Request, SENT, excuse_sender, tell_truncated};
 
 #[inline(always)]
 fn send(label: Option<Label>, send: impl FnOnce(usize, u32) -> nearwire::Result<()>) -> Result<()> {
@@ -66,7 +66,10 @@ calls!(
     ) -> Result<()> {
         let room = buf.bytes(0, datatype.len(count)?)?;
         match comm.pattern(source, tag)? {
-            Some(pattern) => Envelope::from(comm.recv(pattern.source(), pattern.tag(), room)?).tell(status),
+            Some(pattern) => match comm.recv(pattern.source(), pattern.tag(), room) {
+                Ok(message) => Envelope::from(message).tell(status),
+                Err(error) => return Err(tell_truncated(comm, error, status).into()),
+            },
             None => Envelope::FROM_NOBODY.tell(status),
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! Reductions, and the program's own operations.
 
 use super::prelude::*;
-use crate::operation::{Operation, UserOperation};
+use crate::operation::Operation;
 
 /// The operands, unless they are in the buffer of results already; and that.
 #[inline(always)]
@@ -64,10 +64,8 @@ calls!(
         }?)
     }
 
-    fn MPI_Op_create(user_fn: Option<MPI_User_function>, commute: bool, op: Out<MPI_Op>) -> Result<()> {
-        op.set(
-            library()?.operations.insert(UserOperation { function: required(user_fn, "user_fn")?, commutes: commute }),
-        );
+    fn MPI_Op_create(user_fn: Option<MPI_User_function>, _commute: bool, op: Out<MPI_Op>) -> Result<()> {
+        op.set(library()?.operations.insert(required(user_fn, "user_fn")?));
         Ok(())
     }
 
