@@ -122,11 +122,12 @@ impl Fabric {
         let (device, port) = best_port(self.ports().collect(), settings, local, self.has_interface)?;
         // The top bit says whether membership is full, and is the subnet manager's to set.
         let is_wanted = |&(_, key): &(u16, u16)| settings.partition_key.is_none_or(|only| (only ^ key) << 1 == 0);
-        let partition =
-            (0..).zip(self.devices[device].partition_keys(port.number)).find(is_wanted).ok_or_else(|| {
-                let key = settings.partition_key.unwrap_or_default();
-                unusable(format!("{port} is not in partition {key:#06x} (NEARWIRE_VERBS_PKEY)"))
-            })?;
+        let keys = self.devices[device].partition_keys(port.number);
+        let keys = keys.map_err(|e| Error::system(format_args!("read the partition keys of {port}"), e))?;
+        let partition = (0..).zip(keys).find(is_wanted).ok_or_else(|| {
+            let key = settings.partition_key.unwrap_or_default();
+            unusable(format!("{port} is not in partition {key:#06x} (NEARWIRE_VERBS_PKEY)"))
+        })?;
         let [service_level, traffic_class] = [settings.service_level, settings.traffic_class].map(|it| it.unwrap_or(0));
         Ok(Exit { device, port, local, partition, service_level, traffic_class })
     }

@@ -117,14 +117,16 @@ impl Device {
         Ok(table.into_iter().map(GidEntry::from).collect())
     }
 
-    /// A port's partition keys, in the order of their indices.
-    pub(crate) fn partition_keys(&self, port: u8) -> impl Iterator<Item = u16> {
-        (0..self.limits.max_pkeys).map_while(move |index| {
+    /// A port's partition keys, in the order of their indices. Each is read from a file, and every port has a first.
+    pub(crate) fn partition_keys(&self, port: u8) -> io::Result<impl Iterator<Item = u16>> {
+        let query = move |index: u16| {
             let mut key = 0;
             // SAFETY: the pointer is to a live integer.
             let returned = unsafe { ffi::ibv_query_pkey(self.raw(), port, index.into(), &mut key) };
             (returned == 0).then(|| u16::from_be(key))
-        })
+        };
+        let first = query(0).ok_or_else(io::Error::last_os_error)?;
+        Ok([first].into_iter().chain((1..self.limits.max_pkeys).map_while(query)))
     }
 
     /// The next event that matters, if one is waiting.
