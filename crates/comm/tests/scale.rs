@@ -1,7 +1,10 @@
 //! Many ranks, on the simulated link.
 
-use nearwire_comm::{Sum, threads};
-use nearwire_core::{Config, Counter, Key, Result};
+use std::sync::Arc;
+use std::thread;
+
+use nearwire_comm::{Comm, Sum};
+use nearwire_core::{Address, Config, Counter, Endpoint, Key, Result};
 use nearwire_testkit::os::{self, Limit};
 use nearwire_testkit::sim::{Modes, Network};
 
@@ -10,24 +13,23 @@ fn allreduce_is_logarithmic(ranks: usize) -> Result<()> {
     let (network, mut config) = (Network::new(1, Modes::default()), Config::default().with_key(Key::random()?));
     config.failure_timeout *= 100;
     let steps = u64::from(ranks.ilog2()) + 1;
-    let costs = threads(
-        ranks,
-        || network.open(&config),
-        |world| {
-            let mut sum = [world.rank()];
-            world.stats().reset_all();
-            world.allreduce_in_place(&mut sum, Sum)?;
-            assert_eq!(sum[0], ranks * (ranks - 1) / 2);
-            let connections = (0..ranks).filter(|&rank| world.connection(rank).is_some()).count();
-            Ok((world.stats().total(Counter::SentMessages), connections as u64))
-        },
-    )?;
-    // A first message also greets, and the barrier at the start has connections of its own.
-    assert!(
-        costs.iter().all(|&(messages, connections)| messages <= 2 * steps && connections <= 3 * steps),
-        "{costs:?}"
-    );
-    Ok(())
+    let endpoints = (0..ranks).map(|_| network.open(&config)).collect::<Result<Vec<_>>>()?;
+    let addresses: Arc<[Address]> = endpoints.iter().map(|endpoint| endpoint.address().clone()).collect();
+    // `threads` would start with a barrier, which has connections of its own.
+    let run = |(rank, endpoint)| {
+        let (world, mut sum) = (Comm::world(endpoint, rank, Arc::clone(&addresses))?, [rank]);
+        world.allreduce_in_place(&mut sum, Sum)?;
+        let connections = (0..ranks).filter(|&rank| world.connection(rank).is_some()).count() as u64;
+        // Each connection also has a greeting.
+        let messages = world.stats().total(Counter::SentMessages);
+        assert!(connections <= steps && messages <= 2 * steps, "{connections} connections, {messages} messages");
+        assert_eq!(sum[0], ranks * (ranks - 1) / 2);
+        world.leave()
+    };
+    thread::scope(|scope| {
+        let threads = Vec::from_iter(endpoints.into_iter().enumerate().map(|it| scope.spawn(move || run(it))));
+        threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+    })
 }
 
 #[test]
