@@ -134,6 +134,7 @@ impl<E: Endpoint> Comm<E> {
 
     /// If a call fails after another rank has gone, dropping this rank's last communicator will take this much longer. A launcher
     /// then sees the other process end first, and reports its status.
+    #[doc(hidden)]
     pub fn set_deference(&self, time: Duration) {
         self.node().deference = time;
     }

@@ -48,6 +48,7 @@ impl Transport {
     }
 
     /// Checks that this transport's control socket can be at `place`.
+    #[doc(hidden)]
     pub fn accepts(self, place: &Place) -> Result<()> {
         if self.crosses_hosts == matches!(place, Place::Net(_)) {
             return Ok(());

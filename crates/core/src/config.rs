@@ -64,16 +64,19 @@ impl Config {
 
     /// The [`failure_timeout`](Self::failure_timeout) that holds between hosts. The kernel counts keepalive in whole
     /// seconds, and allows no more than a few hours.
+    #[doc(hidden)]
     pub fn network_timeout(&self) -> Duration {
         self.failure_timeout.clamp(Duration::from_secs(2), Duration::from_secs(30_000))
     }
 
     /// Whether these settings name `transport`, or none at all.
+    #[doc(hidden)]
     pub fn allows(&self, transport: Transport) -> bool {
         self.transport.as_ref().is_none_or(|name| name.trim().eq_ignore_ascii_case(transport.name()))
     }
 
     /// Checks that `transport` can open an endpoint with these settings.
+    #[doc(hidden)]
     pub fn validate(&self, transport: Transport) -> Result<()> {
         if let Some(name) = self.transport.as_ref().filter(|_| !self.allows(transport)) {
             return Err(Error::invalid(format_args!("the settings name transport {name:?}, but this is {transport}")));

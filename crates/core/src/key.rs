@@ -89,6 +89,7 @@ impl Key {
     }
 
     /// Proves knowledge of the key to someone who chose part of `transcript`.
+    #[doc(hidden)]
     pub fn prove(&self, transcript: &[&[u8]]) -> Proof {
         let mut hasher = blake3::Hasher::new_keyed(&blake3::derive_key("nearwire handshake key", self.0.as_bytes()));
         for part in transcript {

@@ -40,6 +40,7 @@ mod peer;
 pub mod pool;
 mod probe;
 pub mod stats;
+#[doc(hidden)]
 pub mod sys;
 mod unwinding;
 mod waker;
@@ -67,15 +68,22 @@ pub mod api {
     pub use crate::waker::Waker;
 }
 
-/// What an implementation of [`Endpoint`] needs besides the [`api`].
+/// What a transport's link needs besides the [`api`].
 pub mod provider {
-    pub use crate::access::{Access, Operation, RegionId, RegionSink, Registered, Work};
+    pub use crate::access::{Access, RegionId, Registered, Work};
     pub use crate::config::variable;
     pub use crate::copy::copy;
-    pub use crate::forward_operations;
-    pub use crate::key::{Proof, random};
+    pub use crate::key::random;
     pub use crate::layout::{Area, Selection};
-    pub use crate::message::{Keep, OfferId, OfferSink};
-    pub use crate::patience::Patience;
-    pub use crate::unwinding::without_unwinding;
+    pub use crate::sys::Descriptor;
+    // For the engine and the layers above it, which are released together with this crate.
+    #[doc(hidden)]
+    pub use crate::{
+        access::{Operation, RegionSink},
+        forward_operations,
+        key::Proof,
+        message::{Keep, OfferId, OfferSink},
+        patience::Patience,
+        unwinding::without_unwinding,
+    };
 }

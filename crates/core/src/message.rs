@@ -99,11 +99,13 @@ impl Offer {
     }
 
     /// For implementations of `Endpoint`.
+    #[doc(hidden)]
     pub fn new(from: Peer, id: OfferId, tag: u64, len: usize, sink: Arc<dyn OfferSink>) -> Self {
         Self { from, id, tag, len, sink: Some(sink) }
     }
 
     /// For implementations of `Endpoint`: takes over the duty to answer, if the offer was made with `sink`.
+    #[doc(hidden)]
     pub fn claim(mut self, sink: &impl OfferSink) -> Result<OfferId, Self> {
         match self.sink.take_if(|own| std::ptr::addr_eq(Arc::as_ptr(own), sink)) {
             Some(_) => Ok(self.id),

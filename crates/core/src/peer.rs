@@ -65,6 +65,7 @@ pub struct PeerInfo {
 
 impl PeerInfo {
     /// For implementations of `Endpoint`.
+    #[doc(hidden)]
     pub fn new(address: Address, transport: Transport, connected: bool, queued_bytes: u64) -> Self {
         Self { address, transport, why: None, connected, queued_bytes }
     }

@@ -26,11 +26,13 @@ impl Waker {
     }
 
     /// For implementations of `Endpoint`: a waker whose descriptor is a [`Bell`].
+    #[doc(hidden)]
     pub fn new() -> Result<Self> {
         Ok(Self(Arc::new(Shared { woken: AtomicBool::new(false), bell: Bell::new()? })))
     }
 
     /// For implementations of `Endpoint`: whether [`wake`](Self::wake) was called since this last returned true.
+    #[doc(hidden)]
     #[inline]
     pub fn take(&self) -> bool {
         self.0.woken.load(Ordering::Relaxed) && self.0.woken.swap(false, Ordering::AcqRel)

@@ -30,6 +30,7 @@ mod lane;
 mod link;
 mod outbox;
 mod probe;
+#[doc(hidden)]
 pub mod protocol;
 mod socket;
 

@@ -106,6 +106,7 @@ impl RemoteKey {
     }
 
     /// For implementations of `Endpoint`.
+    #[doc(hidden)]
     #[inline]
     pub fn region(self) -> RegionId {
         RegionId(self.secret.get() ^ self.terms.get().wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(32))

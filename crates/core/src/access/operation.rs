@@ -27,6 +27,7 @@ pub enum Atomic {
 
 impl Atomic {
     /// For implementations of `Endpoint`: does it with this processor.
+    #[doc(hidden)]
     #[inline]
     pub fn apply(self, word: &AtomicU64) -> u64 {
         match self {

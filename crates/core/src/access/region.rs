@@ -40,6 +40,7 @@ pub struct Registered {
 
 impl Region {
     /// For implementations of `Endpoint`.
+    #[doc(hidden)]
     pub fn new(memory: PayloadMut, rights: Rights, sink: Arc<dyn RegionSink>) -> Result<Self, Rejected<PayloadMut>> {
         let key = match memory.as_ptr().cast::<u64>().is_aligned() {
             false if rights.allow(Rights::ATOMIC) && !memory.is_empty() => {
@@ -54,6 +55,7 @@ impl Region {
     }
 
     /// For implementations of `Endpoint`.
+    #[doc(hidden)]
     pub fn read_only(memory: Payload, sink: Arc<dyn RegionSink>) -> Result<Self, Rejected<Payload>> {
         match RemoteKey::new(memory.len(), Rights::READ) {
             Ok(key) => Ok(Self::of(memory, false, key, sink)),
@@ -149,6 +151,7 @@ impl Region {
     }
 
     /// For implementations of `Endpoint`.
+    #[doc(hidden)]
     pub fn registered(&self) -> &Arc<Registered> {
         &self.0
     }

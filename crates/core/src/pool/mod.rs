@@ -7,7 +7,9 @@ mod allocator;
 mod buffer;
 mod chunk;
 
-pub use allocator::{growths, retirements};
+#[doc(hidden)]
+pub use allocator::growths;
+pub use allocator::retirements;
 pub(crate) use buffer::within;
 pub use buffer::{Buffer, Frozen};
 pub use chunk::{Chunk, ChunkId, Location};

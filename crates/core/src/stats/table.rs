@@ -64,11 +64,13 @@ impl Counters {
     }
 
     /// Counters that no [`Stats`](super::Stats) shows, for traffic whose transport is not known yet.
+    #[doc(hidden)]
     pub fn detached(transport: Transport) -> Self {
         Self::new(Arc::new(Table::new(transport, &[])))
     }
 
     /// Adds all that `other` has counted.
+    #[doc(hidden)]
     pub fn absorb(&self, other: &Self) {
         for (class, &counter) in Class::ALL.into_iter().flat_map(|class| Counter::ALL.iter().map(move |it| (class, it)))
         {

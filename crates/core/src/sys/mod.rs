@@ -1,4 +1,4 @@
-//! For transports: the few kernel resources that nearwire uses, behind safe types that a forked child does not keep.
+//! For this workspace's crates: the few kernel resources that nearwire uses, behind safe types that a forked child does not keep.
 
 #![expect(unsafe_code, reason = "system calls")]
 
